@@ -1,0 +1,119 @@
+//! Dialects: their tables, their names, and how to recognise them.
+
+mod aliases;
+mod auto;
+mod families;
+mod markers;
+mod syntax;
+mod table;
+
+use std::fmt;
+use std::str::FromStr;
+
+use aliases::ALIASES;
+use families::FAMILIES;
+pub(crate) use markers::{Marker, Markers};
+pub(crate) use syntax::Syntax;
+pub(crate) use table::{Form, GEMMA_QUOTE, Keys, Lexicon, Part, Role, Tags};
+
+use crate::Error;
+
+/// The format in which a model writes its reasoning and its calls.
+///
+/// A dialect reads every version of its family. Its version only says which one a grammar writes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Dialect {
+    family: usize,
+    form: usize,
+}
+
+impl Dialect {
+    /// Looks a dialect up by its name, by `name:version`, or by the name that vLLM or `SGLang` gives it.
+    ///
+    /// # Errors
+    /// [`Error::UnknownDialect`], with the nearest names.
+    pub fn new(name: &str) -> Result<Self, Error> {
+        let spelt_alike = |known: &str| {
+            let plain = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
+            known.bytes().map(plain).eq(name.bytes().map(plain))
+        };
+        let known = || Self::names().map(|name| (name, name)).chain(ALIASES.iter().copied());
+        let target = known().find(|(known, _)| spelt_alike(known)).map_or(name, |(_, target)| target);
+        Self::exactly(target).ok_or_else(|| {
+            let likeness = |known| strsim::jaro_winkler(known, &name.to_lowercase());
+            let mut scored: Vec<_> = known().map(|(known, _)| (likeness(known), known)).collect();
+            scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let nearest = scored.iter().take(3).filter(|near| near.0 > 0.75).map(|near| near.1).collect();
+            Error::UnknownDialect { name: name.to_owned(), nearest }
+        })
+    }
+
+    fn exactly(name: &str) -> Option<Self> {
+        let (name, version) =
+            name.split_once(':').map_or((name, None), |(name, version)| (name, Some(version)));
+        let family = FAMILIES.iter().position(|family| family.name == name)?;
+        let form = match version {
+            Some(_) => FAMILIES[family].forms.iter().position(|form| form.version == version)?,
+            None => 0,
+        };
+        Some(Self { family, form })
+    }
+
+    /// The names of all dialects, without aliases.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        FAMILIES.iter().map(|family| family.name)
+    }
+
+    /// Every alias, with the dialect that it stands for.
+    pub fn aliases() -> impl Iterator<Item = (&'static str, Self)> {
+        ALIASES.iter().filter_map(|&(alias, target)| Some((alias, Self::exactly(target)?)))
+    }
+
+    /// The family's name, also for a dialect that was looked up by an alias.
+    #[must_use]
+    pub fn name(self) -> &'static str {
+        FAMILIES[self.family].name
+    }
+
+    /// The version that a grammar writes, where the family has several.
+    #[must_use]
+    pub fn version(self) -> Option<&'static str> {
+        self.form()?.version
+    }
+
+    /// The dialect's markers. A server must not strip these from the output before it is parsed.
+    pub fn markers(self) -> impl Iterator<Item = &'static str> {
+        self.syntax().markers.exact().map(|marker| marker.text.as_str())
+    }
+
+    pub(crate) fn syntax(self) -> &'static Syntax {
+        Syntax::at(self.family)
+    }
+
+    /// The form to write; `auto` has none.
+    pub(crate) fn form(self) -> Option<&'static Form> {
+        FAMILIES[self.family].forms.get(self.form)
+    }
+}
+
+impl FromStr for Dialect {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::new(name)
+    }
+}
+
+/// The shortest name that [`Dialect::new`] turns back into this dialect.
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())?;
+        self.version().filter(|_| self.form > 0).map_or(Ok(()), |version| write!(f, ":{version}"))
+    }
+}
+
+impl fmt::Debug for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Dialect({self})")
+    }
+}

@@ -1,0 +1,45 @@
+//! The caller's limits on what is rescued.
+
+/// What a parser may rescue. Start from [`Policy::default`] and change fields.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Policy {
+    /// Whether to repair anything at all.
+    pub rescue: bool,
+    /// How many broken calls one turn may have rescued.
+    pub max_rescues: usize,
+    /// Tools whose calls must be well-formed.
+    pub never_rescue: Vec<String>,
+    /// What to do with a well-formed call of a tool that was not offered.
+    pub unknown_tools: UnknownTools,
+    /// The size beyond which a call is rejected and no longer buffered.
+    pub max_call_bytes: usize,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            rescue: true,
+            max_rescues: 8,
+            never_rescue: Vec::new(),
+            unknown_tools: UnknownTools::Reject,
+            max_call_bytes: 16 << 20,
+        }
+    }
+}
+
+impl Policy {
+    pub(crate) fn may_repair(&self, tool: &str) -> bool {
+        self.rescue && !self.never_rescue.iter().any(|name| name == tool)
+    }
+}
+
+/// The fate of a well-formed call of a tool that was not offered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum UnknownTools {
+    /// It becomes a [`Rejected`](crate::Rejected).
+    Reject,
+    /// It is delivered, with a problem noted.
+    Pass,
+}

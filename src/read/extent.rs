@@ -1,0 +1,153 @@
+//! Follows the outline of a call without reading it: its quotes, brackets and markers.
+//!
+//! This serves text that no reader will take, or not yet, to tell what lies inside a value.
+
+use crate::dialect::{Marker, Markers, Role};
+use crate::scan::{self, Ahead, More};
+
+/// A place of interest.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Sight {
+    Marker {
+        marker: &'static Marker,
+        at: usize,
+        is_in_value: bool,
+    },
+    /// The last open bracket has just been closed.
+    Balanced,
+    /// Something other than a marker or punctuation begins here, after a call has ended.
+    Sequel(usize),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Head,
+    Brackets,
+    /// Among tags, where quotes and brackets mean nothing.
+    Tags,
+    Ended,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Extent {
+    pub at: usize,
+    phase: Phase,
+    brackets: usize,
+    /// The open quote; `<` stands for Gemma's.
+    quote: Option<u8>,
+    /// The number of raw values that are open.
+    values: usize,
+    /// The last byte that was not blank.
+    previous: u8,
+    /// Set by any text that is neither blank nor a marker. The caller clears it.
+    pub saw_text: bool,
+}
+
+impl Extent {
+    /// Starts inside a call, outside any value.
+    pub fn resume(at: usize, brackets: usize) -> Self {
+        Self { at, brackets, phase: Phase::Brackets, ..Self::default() }
+    }
+
+    pub fn is_in_value(&self) -> bool {
+        self.quote.is_some() || self.values > 0
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.phase == Phase::Ended
+    }
+
+    /// Takes a sequel for the start of another call.
+    pub fn start_next_call(&mut self) {
+        self.phase = Phase::Head;
+    }
+
+    /// Where the call ends; `None` if the output ends first.
+    pub fn find_end(
+        &mut self,
+        ahead: Ahead,
+        markers: &'static Markers,
+        ends_with_brackets: bool,
+    ) -> Result<Option<usize>, More> {
+        loop {
+            let has_begun = self.phase != Phase::Head;
+            match self.next(ahead, markers)? {
+                None => return Ok(None),
+                Some(Sight::Balanced) if ends_with_brackets => return Ok(Some(self.at)),
+                Some(Sight::Marker { marker, at, is_in_value: false }) => match marker.role {
+                    Role::CallClose | Role::SectionClose => return Ok(Some(self.at)),
+                    Role::End | Role::ReasoningClose => return Ok(Some(at)),
+                    Role::CallOpen | Role::SectionOpen | Role::Header if has_begun => return Ok(Some(at)),
+                    _ => {}
+                },
+                Some(Sight::Sequel(_)) => self.phase = Phase::Brackets,
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// Moves on to the next sight; `None` at the end of the output.
+    pub fn next(&mut self, ahead: Ahead, markers: &'static Markers) -> Result<Option<Sight>, More> {
+        let leads = markers.leads();
+        while let Some(byte) = ahead.byte(self.at)? {
+            if leads.contains(&byte)
+                && let Some(marker) = markers.at(ahead, self.at)?
+            {
+                return Ok(Some(self.pass_marker(marker)));
+            }
+            if scan::is_blank(byte) {
+                self.at += 1;
+                continue;
+            }
+            if self.phase == Phase::Ended && !b",;}])".contains(&byte) {
+                return Ok(Some(Sight::Sequel(self.at)));
+            }
+            let escapes = byte == b'\\' && matches!(self.quote, Some(b'"' | b'\''));
+            self.at +=
+                if escapes && matches!(ahead.byte(self.at + 1)?, Some(b'\\' | b'"' | b'\'')) { 2 } else { 1 };
+            let balanced = self.pass_byte(byte);
+            (self.previous, self.saw_text) = (byte, true);
+            if balanced {
+                self.phase = Phase::Ended;
+                return Ok(Some(Sight::Balanced));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns whether the byte closed the last bracket.
+    fn pass_byte(&mut self, byte: u8) -> bool {
+        match (self.quote, byte) {
+            (Some(quote), _) => self.quote = self.quote.filter(|_| byte != quote || quote == b'<'),
+            _ if self.values > 0 || matches!(self.phase, Phase::Tags | Phase::Ended) => {}
+            (_, b'<') if self.brackets == 0 => self.phase = Phase::Tags,
+            (_, b'"') if self.brackets > 0 => self.quote = Some(byte),
+            (_, b'\'') if self.brackets > 0 && b"=:,([{".contains(&self.previous) => self.quote = Some(byte),
+            (_, b'{' | b'[' | b'(') => (self.brackets, self.phase) = (self.brackets + 1, Phase::Brackets),
+            (_, b'}' | b']' | b')') if self.brackets > 0 => {
+                self.brackets -= 1;
+                return self.brackets == 0;
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn pass_marker(&mut self, marker: &'static Marker) -> Sight {
+        let sight = Sight::Marker { marker, at: self.at, is_in_value: self.is_in_value() };
+        self.at += marker.len();
+        match (marker.role, self.quote) {
+            (Role::Quote, None) => self.quote = Some(b'<'),
+            (Role::Quote, Some(b'<')) => self.quote = None,
+            (_, Some(_)) => {}
+            (Role::ValueOpen, _) => (self.values, self.phase) = (self.values + 1, Phase::Tags),
+            (Role::ValueClose, _) => self.values = self.values.saturating_sub(1),
+            _ if self.values > 0 => {}
+            (Role::CallClose | Role::SectionClose, _) => (self.brackets, self.phase) = (0, Phase::Ended),
+            (role, _) if role.starts_call() => (self.brackets, self.phase) = (0, Phase::Head),
+            _ => {}
+        }
+        sight
+    }
+}

@@ -1,0 +1,240 @@
+//! The strict readers. They resume where they stopped, write JSON as they go, and never repair.
+
+mod bracketed;
+mod cursor;
+mod envelope;
+pub(crate) mod escape;
+mod extent;
+pub(crate) mod raw;
+mod tagged;
+
+use bracketed::Bracketed;
+use cursor::Cursor;
+use envelope::Envelope;
+pub(crate) use extent::{Extent, Sight};
+use tagged::Tagged;
+
+use crate::Toolset;
+use crate::dialect::{Form, Part, Syntax};
+use crate::scan::{self, Ahead, More};
+use crate::tools::{Shape, Tool};
+
+/// Why a reader stopped short of a call's end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Halt {
+    More,
+    /// The call is malformed or doubtful, so only the salvage can judge it.
+    Broken,
+    TooDeep,
+}
+
+impl From<More> for Halt {
+    fn from(_: More) -> Self {
+        Self::More
+    }
+}
+
+type Read<T = ()> = Result<T, Halt>;
+
+/// What a reader needs to know besides the text.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub syntax: &'static Syntax,
+    pub tools: Option<&'a Toolset>,
+    /// Whether arguments are passed on while they arrive.
+    pub streams: bool,
+}
+
+/// A call, as far as it has been read.
+#[derive(Debug, Default)]
+pub(crate) struct Call {
+    pub name: Option<String>,
+    pub id: Option<String>,
+    pub json: String,
+    /// How much of `json` no repair is likely to change. It never covers the last `}`.
+    pub settled: usize,
+    /// Set at a value that may yet be coerced.
+    is_unsettled: bool,
+    /// Where the call ends in the text.
+    pub end: usize,
+}
+
+impl Call {
+    fn settle(&mut self) {
+        if !self.is_unsettled {
+            self.settled = self.json.len();
+        }
+    }
+
+    fn tool<'a>(&self, context: Context<'a>) -> Option<&'a Tool> {
+        context.tools?.get(self.name.as_ref()?)
+    }
+
+    fn shape_of<'a>(&self, key: &str, context: Context<'a>) -> Shape<'a> {
+        self.tool(context).map_or(Shape::UNKNOWN, |tool| tool.shape().property(key))
+    }
+
+    /// Whether `key` is one that the gate may take away or refuse.
+    fn is_stranger(&self, key: &str, context: Context) -> bool {
+        self.tool(context).is_some_and(|tool| !tool.declares(key) && !tool.shape().is_open())
+    }
+}
+
+#[derive(Debug)]
+enum Body {
+    Bracketed(Bracketed),
+    Envelope(Envelope),
+    Tagged(Tagged),
+}
+
+/// Reads one call, or one list of calls, by following the parts of each form in turn.
+#[derive(Debug, Default)]
+pub(crate) struct CallReader {
+    at: usize,
+    form: usize,
+    part: usize,
+    body: Option<Body>,
+    call: Call,
+    finished: Vec<Call>,
+}
+
+impl CallReader {
+    /// Reads on. `ahead` starts at the call's first byte each time.
+    pub fn read(&mut self, ahead: Ahead, context: Context) -> Read {
+        loop {
+            let form = context.syntax.family.forms.get(self.form).ok_or(Halt::Broken)?;
+            let mut cursor = Cursor { ahead, at: self.at };
+            let result = self.follow(form, &mut cursor, context);
+            self.at = cursor.at;
+            // Forms differ before their arguments, so nothing long is read twice.
+            if result != Err(Halt::Broken) || self.call.json.len() > 1 || !self.finished.is_empty() {
+                return result;
+            }
+            if self.form + 1 == context.syntax.family.forms.len() {
+                return result;
+            }
+            *self = Self { form: self.form + 1, ..Self::default() };
+        }
+    }
+
+    /// Whether `text` is exactly one well-formed call.
+    pub fn accepts(text: &str, context: Context) -> bool {
+        let mut reader = Self::default();
+        reader.read(Ahead::whole(text), context).is_ok() && scan::all_blank(&text[reader.end()..])
+    }
+
+    /// The first call, also while it is incomplete.
+    pub fn first(&self) -> &Call {
+        self.finished.first().unwrap_or(&self.call)
+    }
+
+    pub fn end(&self) -> usize {
+        self.finished.last().map_or(0, |call| call.end)
+    }
+
+    /// How far the text has been read.
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    pub fn take_calls(&mut self) -> Vec<Call> {
+        std::mem::take(&mut self.finished)
+    }
+
+    pub fn is_in_value(&self) -> bool {
+        match &self.body {
+            Some(Body::Bracketed(body)) => body.is_in_string(),
+            Some(Body::Envelope(body)) => body.is_in_string(),
+            Some(Body::Tagged(body)) => body.is_in_value(),
+            None => false,
+        }
+    }
+
+    /// Whether the call is whole, and only waits to see what follows it.
+    pub fn is_whole(&self, syntax: &Syntax) -> bool {
+        syntax.family.forms.get(self.form).is_some_and(|form| self.part > form.call.len())
+    }
+
+    fn follow(&mut self, form: &Form, cursor: &mut Cursor, context: Context) -> Read {
+        while let Some(&part) = form.call.get(self.part) {
+            self.read_part(part, form, cursor, context)?;
+            self.body = None;
+            self.part += 1;
+        }
+        if self.part == form.call.len() {
+            if self.call.name.is_some() {
+                // A tag that closes itself has no arguments.
+                self.call.json.push_str(if self.call.json.is_empty() { "{}" } else { "" });
+                self.finished.push(std::mem::take(&mut self.call));
+            }
+            if let Some(last) = self.finished.last_mut() {
+                last.end = cursor.at;
+            }
+            self.part += 1;
+        }
+        if form.has_closer() { Ok(()) } else { self.check_sequel(cursor) }
+    }
+
+    fn read_part(&mut self, part: Part, form: &Form, cursor: &mut Cursor, context: Context) -> Read {
+        let next = form.call.get(self.part + 1).and_then(|next| next.literal()).unwrap_or_default();
+        let call = &mut self.call;
+        match (&mut self.body, part) {
+            (Some(Body::Bracketed(body)), _) => return body.read(cursor, call, context),
+            (Some(Body::Envelope(body)), _) => return body.read(cursor, call, context),
+            (Some(Body::Tagged(body)), _) => return body.read(cursor, call, context),
+            (None, Part::Arguments(lexicon)) => self.body = Some(Body::Bracketed(Bracketed::new(lexicon))),
+            (None, Part::Envelope(keys)) => self.body = Some(Body::Envelope(Envelope::new(keys))),
+            (None, Part::Parameters(tags)) => self.body = Some(Body::Tagged(Tagged::new(tags, next))),
+            (None, Part::Name) => {
+                let name = cursor.slot(next)?;
+                let is_offered = context.tools.is_some_and(|tools| tools.get(name).is_some());
+                call.name = Some(name.to_owned());
+                return if is_offered || name.bytes().all(scan::is_name) {
+                    Ok(())
+                } else {
+                    Err(Halt::Broken)
+                };
+            }
+            (None, Part::Id) => return cursor.slot(next).map(|id| call.id = Some(id.to_owned())),
+            (None, Part::Handle) => return cursor.slot(next).and_then(|handle| split_handle(handle, call)),
+            (None, Part::ListStart) => return cursor.expect_byte(b'['),
+            (None, Part::ListEnd) => return self.end_item(form, cursor),
+            (None, _) => return cursor.pass(part).map(drop),
+        }
+        self.read_part(part, form, cursor, context)
+    }
+
+    fn end_item(&mut self, form: &Form, cursor: &mut Cursor) -> Read {
+        match cursor.peek()? {
+            b']' => {}
+            b',' => {
+                self.part = form.call.iter().position(|part| *part == Part::ListStart).unwrap_or_default()
+            }
+            _ => return Err(Halt::Broken),
+        }
+        cursor.at += 1;
+        self.call.end = cursor.at;
+        self.finished.push(std::mem::take(&mut self.call));
+        Ok(())
+    }
+
+    /// Without a closer, only the next byte shows that the call did not go on.
+    fn check_sequel(&self, cursor: &mut Cursor) -> Read {
+        cursor.skip_blank();
+        match cursor.ahead.byte(cursor.at)? {
+            Some(b'{' | b'}' | b']' | b')' | b',' | b';' | b':') => Err(Halt::Broken),
+            Some(b'"' | b'\'') if cursor.at == self.end() => Err(Halt::Broken),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn split_handle(handle: &str, call: &mut Call) -> Read {
+    let (name, index) = handle.rsplit_once(':').ok_or(Halt::Broken)?;
+    if index.is_empty() || !index.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(Halt::Broken);
+    }
+    call.name = Some(name.strip_prefix("functions.").unwrap_or(name).to_owned());
+    call.id = Some(handle.to_owned());
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! Raw values: the text between two tags, which only the schema can give a type.
+
+use crate::json::{Json, MAX_DEPTH};
+use crate::tools::Kinds;
+
+/// The newline that frames a value which begins with `text`, if it has one.
+pub(crate) fn framing(text: &str) -> &'static str {
+    ["\n", "\r\n"].into_iter().find(|newline| text.starts_with(newline)).unwrap_or_default()
+}
+
+/// Takes one framing newline off each side.
+pub(crate) fn unframe(text: &str) -> &str {
+    let newline = framing(text);
+    let text = &text[newline.len()..];
+    text.strip_suffix(newline).filter(|_| !newline.is_empty()).or(text.strip_suffix('\n')).unwrap_or(text)
+}
+
+/// Whether a value is a string whatever its text. `is_string` is what its tag says, if anything.
+pub(crate) fn is_surely_string(kinds: Kinds, is_string: Option<bool>) -> bool {
+    is_string.unwrap_or(kinds == Kinds::STRING)
+}
+
+/// The value that `text` stands for. Text that fits none of `kinds` stays a string.
+pub(crate) fn typed(text: &str, kinds: Kinds, is_string: Option<bool>) -> Json {
+    let allows_string = kinds.overlaps(Kinds::STRING);
+    let parsed = match text.trim() {
+        _ if is_surely_string(kinds, is_string) => None,
+        // Some templates print values with Python's `str`.
+        "True" if !allows_string => Some(Json::Bool(true)),
+        "False" if !allows_string => Some(Json::Bool(false)),
+        "None" if !allows_string => Some(Json::Null),
+        _ => Json::parse(text),
+    };
+    match parsed {
+        Some(Json::String(_)) if allows_string && is_string.is_none() => Json::String(text.to_owned()),
+        Some(value) if !allows_string || kinds.overlaps(Kinds::of(&value)) => value,
+        _ => Json::String(text.to_owned()),
+    }
+}
+
+/// Whether text that is meant as JSON, and is not, nests beyond the limit.
+pub(crate) fn is_too_deep(text: &str) -> bool {
+    let mut depth = 0_usize;
+    text.bytes().any(|byte| {
+        match byte {
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth >= MAX_DEPTH
+    })
+}
+
+/// Undoes the escaping of an XML attribute.
+pub(crate) fn unescape_key(key: &str) -> String {
+    key.replace("&quot;", "\"").replace("&amp;", "&")
+}

@@ -1,0 +1,189 @@
+//! Reads parameters that are written as tags around raw values, and writes them as JSON.
+//!
+//! A value ends at its closer only if a legal successor follows. Other markup in a value halts the
+//! reader unless it is plainly being talked about: with one closer missing, a call reads well and wrongly.
+
+use super::{Call, Context, Cursor, Halt, Read, raw};
+use crate::dialect::{Role, Tags};
+use crate::json::{self, Json};
+use crate::scan;
+use crate::tools::Kinds;
+
+#[derive(Debug, Clone, Copy)]
+enum Expect {
+    Parameter,
+    /// The part of the opening tag with this number, counting the key as one.
+    Header(usize),
+    Value,
+    /// What follows the closer that begins here.
+    Successor(usize),
+}
+
+#[derive(Debug)]
+pub(super) struct Tagged {
+    tags: &'static Tags,
+    /// The marker after the last parameter.
+    terminator: &'static str,
+    expect: Expect,
+    kinds: Kinds,
+    is_string: Option<bool>,
+    value_at: usize,
+    /// How much of the value is in the JSON already.
+    copied: usize,
+}
+
+impl Tagged {
+    pub fn new(tags: &'static Tags, terminator: &'static str) -> Self {
+        Self {
+            tags,
+            terminator,
+            expect: Expect::Parameter,
+            kinds: Kinds::ANY,
+            is_string: None,
+            value_at: 0,
+            copied: 0,
+        }
+    }
+
+    pub fn is_in_value(&self) -> bool {
+        matches!(self.expect, Expect::Value)
+    }
+
+    pub fn read(&mut self, cursor: &mut Cursor, call: &mut Call, context: Context) -> Read {
+        loop {
+            self.expect = match self.expect {
+                Expect::Value => self.value(cursor, call, context)?,
+                Expect::Parameter => {
+                    cursor.peek()?;
+                    if cursor.sees(self.tags.opener())? {
+                        Expect::Header(0)
+                    } else if cursor.sees(self.terminator)? {
+                        call.json.push_str(if call.json.is_empty() { "{}" } else { "}" });
+                        return Ok(());
+                    } else {
+                        return Err(Halt::Broken);
+                    }
+                }
+                Expect::Header(step) => self.header(step, cursor, call, context)?,
+                Expect::Successor(closer_at) => self.successor(closer_at, cursor, call)?,
+            };
+        }
+    }
+
+    fn header(
+        &mut self,
+        step: usize,
+        cursor: &mut Cursor,
+        call: &mut Call,
+        context: Context,
+    ) -> Read<Expect> {
+        let Tags { before_key, after_key, .. } = self.tags;
+        if step == before_key.len() {
+            self.key(cursor, call, context)?;
+        } else if let Some(&part) =
+            before_key.get(step).or_else(|| after_key.get(step - before_key.len() - 1))
+        {
+            self.is_string = cursor.pass(part)?.map(|word| word == 0).or(self.is_string);
+        } else {
+            (self.value_at, self.copied) = (cursor.at, 0);
+            if raw::is_surely_string(self.kinds, self.is_string) {
+                call.is_unsettled |= !self.kinds.overlaps(Kinds::STRING);
+                call.json.push('"');
+            }
+            return Ok(Expect::Value);
+        }
+        Ok(Expect::Header(step + 1))
+    }
+
+    fn key(&mut self, cursor: &mut Cursor, call: &mut Call, context: Context) -> Read {
+        let end = self.tags.after_key[0].literal().unwrap_or_default().as_bytes()[0];
+        let written = cursor.short_run(|byte| !matches!(byte, b'<' | b'\n') && byte != end)?;
+        let key = if self.tags.escapes_keys { raw::unescape_key(written) } else { written.to_owned() };
+        // An odd key may be a tag that lost its end and ran into the value.
+        let is_odd = written.contains(['"', '\'', '=', '>']) || key.trim() != key;
+        let is_declared = call.tool(context).is_some_and(|tool| tool.declares(&key));
+        let is_stranger = call.is_stranger(&key, context);
+        if is_odd && !is_declared || is_stranger && key.contains(' ') {
+            return Err(Halt::Broken);
+        }
+        (self.kinds, self.is_string) = (call.shape_of(&key, context).kinds(), None);
+        call.is_unsettled |= is_stranger;
+        call.json.push(if call.json.is_empty() { '{' } else { ',' });
+        json::write_string(&key, &mut call.json);
+        call.json.push(':');
+        Ok(())
+    }
+
+    fn value(&mut self, cursor: &mut Cursor, call: &mut Call, context: Context) -> Read<Expect> {
+        let found = self.find_closer(cursor, context);
+        if context.streams && raw::is_surely_string(self.kinds, self.is_string) {
+            self.copy_ahead(&cursor.ahead.text[self.value_at..cursor.at], call);
+        }
+        let closer_at = found.map(|()| cursor.at)?;
+        cursor.at += self.tags.closer.len();
+        Ok(Expect::Successor(closer_at))
+    }
+
+    fn find_closer(&self, cursor: &mut Cursor, context: Context) -> Read {
+        loop {
+            let rest = cursor.rest();
+            let plain = memchr::memchr(b'<', rest.as_bytes());
+            cursor.at += plain.unwrap_or(rest.len());
+            plain.ok_or(cursor.ran_out())?;
+            let is_talked_about = || scan::ends_in_prose(&cursor.ahead.text[self.value_at..cursor.at]);
+            match context.syntax.markers.at(cursor.ahead, cursor.at)? {
+                Some(marker) if marker.text == self.tags.closer => return Ok(()),
+                Some(marker) if marker.role.is_opener() => return Err(Halt::Broken),
+                Some(marker) if marker.role.ends_call() || marker.role == Role::ValueClose => {
+                    if !is_talked_about() {
+                        return Err(Halt::Broken);
+                    }
+                }
+                _ if cursor.sees("</</")? => return Err(Halt::Broken),
+                _ => {}
+            }
+            cursor.at += 1;
+        }
+    }
+
+    /// Copies the part of an unfinished string that cannot be framing.
+    fn copy_ahead(&mut self, so_far: &str, call: &mut Call) {
+        let start = if self.tags.framed { raw::framing(so_far).len() } else { 0 };
+        let text = &so_far[start..];
+        let text = text.strip_suffix('\n').unwrap_or(text);
+        let text = text.strip_suffix('\r').unwrap_or(text);
+        if text.len() > self.copied {
+            json::write_escaped(&text[self.copied..], &mut call.json);
+            self.copied = text.len();
+            call.settle();
+        }
+    }
+
+    fn successor(&mut self, closer_at: usize, cursor: &mut Cursor, call: &mut Call) -> Read<Expect> {
+        let next = cursor.peek()?;
+        let text = cursor.ahead.text;
+        if !cursor.sees(self.tags.opener())? && !cursor.sees(self.terminator)? {
+            let is_talked_about = match &text[closer_at + self.tags.closer.len()..cursor.at] {
+                "" => b"`'\".,;:)".contains(&next),
+                gap => gap == " " && next != b'<',
+            };
+            return if is_talked_about { Ok(Expect::Value) } else { Err(Halt::Broken) };
+        }
+        let value = &text[self.value_at..closer_at];
+        let value = if self.tags.framed { raw::unframe(value) } else { value };
+        if raw::is_surely_string(self.kinds, self.is_string) {
+            json::write_escaped(&value[self.copied..], &mut call.json);
+            call.json.push('"');
+        } else {
+            let typed = raw::typed(value, self.kinds, self.is_string);
+            let fits = self.kinds.overlaps(Kinds::of(&typed));
+            if !fits && matches!(typed, Json::String(_)) && raw::is_too_deep(value) {
+                return Err(Halt::TooDeep);
+            }
+            call.is_unsettled |= !fits;
+            typed.write(&mut call.json);
+        }
+        call.settle();
+        Ok(Expect::Parameter)
+    }
+}

@@ -1,0 +1,325 @@
+//! Bracketed values, read leniently in any of the three lexicons. Every liberty is noted.
+
+use super::{Read, Salvage, envelope};
+use crate::dialect::{GEMMA_QUOTE, Lexicon, Role};
+use crate::json::{self, Json, MAX_DEPTH, Members};
+use crate::{Code, scan};
+
+const LONGEST_KEY: usize = 256;
+
+/// A key with the separator after it.
+pub(super) struct Key {
+    pub text: String,
+    pub value_at: usize,
+    /// The quotes, if there are two that match.
+    pub quote: Option<&'static str>,
+    /// Whether there is one quote.
+    is_half_quoted: bool,
+    pub separator: Option<u8>,
+}
+
+fn is_closer(byte: u8) -> bool {
+    matches!(byte, b'}' | b']' | b')')
+}
+
+impl Salvage<'_> {
+    /// Reads an object's members, after its opener.
+    ///
+    /// A *frame* is the envelope or the arguments. Its closer may be supplied at the end of the output;
+    /// a value's may not.
+    pub(super) fn members(&mut self, closer: u8, is_frame: bool) -> Read<Members> {
+        self.open(closer)?;
+        let (mut members, mut has_comma, mut extra_openers) = (Members::new(), false, 0);
+        loop {
+            match self.peek() {
+                None if !is_frame || has_comma => return Err(self.cut()),
+                Some(b',') => has_comma = self.comma(has_comma || members.is_empty()),
+                Some(byte) if is_closer(byte) => break self.close(byte, has_comma),
+                Some(b'{') if members.is_empty() && extra_openers < MAX_DEPTH => {
+                    self.note(Code::WrongBracket);
+                    (self.at, extra_openers) = (self.at + 1, extra_openers + 1);
+                }
+                Some(b'{') if self.stack.ends_with(b"]}") => break self.note(Code::MissingBracket),
+                None => {
+                    self.draft.ran_out = true;
+                    break self.note(Code::MissingBracket);
+                }
+                _ if self.is_boundary(self.at) => break self.note(Code::MissingBracket),
+                _ => {
+                    if !has_comma && !members.is_empty() {
+                        self.note(Code::WrongPunctuation);
+                    }
+                    members.push(self.member(closer, is_frame && self.draft.name.is_none())?);
+                    has_comma = false;
+                }
+            }
+        }
+        self.stack.pop();
+        while extra_openers > 0 && self.peek().is_some_and(|byte| byte == b'}' || byte == closer) {
+            (self.at, extra_openers) = (self.at + 1, extra_openers - 1);
+        }
+        Ok(members)
+    }
+
+    fn member(&mut self, closer: u8, is_in_envelope: bool) -> Read<(String, Json)> {
+        let Some(key) = self.key(self.at) else {
+            let runs_out =
+                self.rest().trim_end().bytes().all(|byte| scan::is_key(byte) || b"\"' ".contains(&byte));
+            return Err(if runs_out { self.cut() } else { self.unreadable() });
+        };
+        let lexicon = self.setting.syntax.lexicon();
+        let is_keyword = lexicon == Lexicon::Python && closer == b')';
+        match key.quote {
+            _ if key.is_half_quoted => self.note(Code::MissingQuote),
+            None if lexicon != Lexicon::Gemma && !is_keyword => self.note(Code::MissingQuote),
+            Some(_) if is_keyword => self.note(Code::WrongQuotes),
+            Some(quote) => self.note_quote(quote),
+            None => {}
+        }
+        if key.separator != Some(if is_keyword { b'=' } else { b':' }) {
+            self.note(Code::WrongPunctuation);
+        }
+        self.at = self.skip_blank(key.value_at);
+        let is_frame = is_in_envelope && envelope::holds_object(&key.text);
+        let lacks_brace = envelope::ARGUMENT_KEYS.contains(&key.text.as_str())
+            && self.key(self.at).is_some_and(|inner| inner.separator.is_some());
+        if is_frame && lacks_brace {
+            self.note(Code::MissingBracket);
+            return Ok((key.text, Json::Object(self.members(b'}', true)?)));
+        }
+        Ok((key.text, self.value(is_frame)?))
+    }
+
+    fn items(&mut self, closer: u8) -> Read<Json> {
+        self.open(closer)?;
+        let (mut items, mut has_comma) = (Vec::new(), false);
+        loop {
+            match self.peek() {
+                None => return Err(self.cut()),
+                Some(b',') => has_comma = self.comma(has_comma || items.is_empty()),
+                Some(byte) if is_closer(byte) => break self.close(byte, has_comma),
+                _ if self.is_boundary(self.at) => {
+                    // Only a closer shows that the model meant the list to end.
+                    if has_comma || self.markup(self.at).is_some_and(|markup| !markup.is_closer()) {
+                        return Err(self.unreadable());
+                    }
+                    break self.note(Code::MissingBracket);
+                }
+                _ if !items.is_empty()
+                    && self.key(self.at).is_some_and(|key| key.is_plain(self.setting.syntax.lexicon())) =>
+                {
+                    break self.note(Code::MissingBracket);
+                }
+                _ => {
+                    if !has_comma && !items.is_empty() {
+                        self.note(Code::WrongPunctuation);
+                    }
+                    items.push(self.value(false)?);
+                    has_comma = false;
+                }
+            }
+        }
+        self.stack.pop();
+        let is_parenthesised = closer == b')' && items.len() == 1 && !has_comma;
+        if closer == b')' && (is_parenthesised || self.setting.syntax.lexicon() != Lexicon::Python) {
+            self.note(Code::WrongBracket);
+        }
+        Ok(if is_parenthesised { items.remove(0) } else { Json::Array(items) })
+    }
+
+    fn open(&mut self, closer: u8) -> Read {
+        // A list of calls and an envelope do not count.
+        if self.stack.len() >= MAX_DEPTH + 2 {
+            return Err(Code::TooDeep.into());
+        }
+        self.stack.push(closer);
+        Ok(())
+    }
+
+    fn comma(&mut self, is_extra: bool) -> bool {
+        if is_extra {
+            self.note(Code::WrongPunctuation);
+        }
+        self.at += 1;
+        true
+    }
+
+    /// Passes a closer, unless it belongs to a bracket further out.
+    fn close(&mut self, closer: u8, after_comma: bool) {
+        if after_comma && self.setting.syntax.lexicon() != Lexicon::Python {
+            self.note(Code::WrongPunctuation);
+        }
+        if self.stack.last() != Some(&closer) {
+            if self.stack.contains(&closer) {
+                return self.note(Code::MissingBracket);
+            }
+            self.note(Code::WrongBracket);
+        }
+        self.at += 1;
+    }
+
+    pub(super) fn value(&mut self, is_frame: bool) -> Read<Json> {
+        let Some(byte) = self.peek() else { return Err(self.cut()) };
+        if let Some(text) = self.string()? {
+            return Ok(Json::String(text));
+        }
+        match byte {
+            b'{' | b'[' | b'(' => self.at += 1,
+            _ => return self.scalar(),
+        }
+        match byte {
+            b'{' => self.members(b'}', is_frame).map(Json::Object),
+            b'[' => self.items(b']'),
+            _ => self.items(b')'),
+        }
+    }
+
+    fn scalar(&mut self) -> Read<Json> {
+        let end = scan::run(self.text, self.at, json::is_scalar);
+        let word = &self.text[self.at..end];
+        let is_python = self.setting.syntax.lexicon() == Lexicon::Python;
+        let (value, is_native) = match word {
+            "true" | "True" => (Some(Json::Bool(true)), is_python == (word == "True")),
+            "false" | "False" => (Some(Json::Bool(false)), is_python == (word == "False")),
+            "null" | "None" => (Some(Json::Null), is_python == (word == "None")),
+            _ if end == self.text.len() => return Err(self.cut()),
+            _ => (respell_number(word).map(Json::Number), json::is_number(word)),
+        };
+        let Some(value) = value.filter(|_| self.may_follow_value(end)) else {
+            return self.string_without_opener().map(Json::String);
+        };
+        if !is_native {
+            self.note(Code::WrongLiteral);
+        }
+        self.at = end;
+        Ok(value)
+    }
+
+    /// The key that begins at `at`, with as few of its quotes and separators as still make it one.
+    pub(super) fn key(&self, at: usize) -> Option<Key> {
+        let near = &self.text[at..self.text.floor_char_boundary(at + LONGEST_KEY)];
+        let separator_at = |end: usize| {
+            let next = self.skip_blank(at + end);
+            self.byte(next).filter(|byte| b":=".contains(byte)).map(|separator| (separator, next + 1))
+        };
+        let opener = [GEMMA_QUOTE, "\"", "'"].into_iter().find(|quote| near.starts_with(quote));
+        let start = opener.map_or(0, str::len);
+        if let Some(quote) = opener
+            && let Some((text, end)) = quoted_key(near, quote)
+            && let Some((separator, value_at)) = separator_at(end)
+        {
+            return Some(Key {
+                text,
+                value_at,
+                quote: opener,
+                is_half_quoted: false,
+                separator: Some(separator),
+            });
+        }
+        let allows_spaces = opener.is_none() && self.setting.syntax.lexicon() == Lexicon::Gemma;
+        let text = near
+            [start..scan::run(near, start, |byte| scan::is_key(byte) || allows_spaces && byte == b' ')]
+            .trim_end();
+        let end = start + text.len();
+        let has_closer = near[end..].starts_with(opener.unwrap_or("\""));
+        let end = end + if has_closer { opener.map_or(1, str::len) } else { 0 };
+        let (separator, value_at) = if let Some((separator, value_at)) = separator_at(end) {
+            (Some(separator), value_at)
+        } else {
+            let value_at = self.skip_blank(at + end);
+            let stands_apart = opener.is_some() && value_at > at + end;
+            stands_apart.then_some((None, value_at)).filter(|_| self.starts_value(value_at))?
+        };
+        let quote = opener.filter(|_| has_closer);
+        let is_half_quoted = opener.is_some() != has_closer;
+        (!text.is_empty()).then(|| Key { text: text.to_owned(), value_at, quote, is_half_quoted, separator })
+    }
+
+    fn starts_value(&self, at: usize) -> bool {
+        let rest = &self.text[at..];
+        let word = &rest[..scan::run(rest, 0, json::is_scalar)];
+        rest.starts_with(['"', '\'', '{', '[', '('])
+            || rest.starts_with(GEMMA_QUOTE)
+            || matches!(word, "true" | "false" | "null" | "True" | "False" | "None")
+            || json::is_number(word)
+    }
+
+    /// Whether the brackets must be over here: at a closer, at the next call or at the end of a fence.
+    pub(super) fn is_boundary(&self, at: usize) -> bool {
+        let is_structure = self.markup(at).is_some_and(|markup| {
+            markup.ends_call()
+                || markup.is_exact
+                    && (markup.starts_call() || markup.is(Role::End) || markup.is(Role::ValueClose))
+        });
+        is_structure
+            || self.is_fenced && self.text[at..].starts_with("```")
+            || self.is_half_written_closer(at)
+    }
+
+    /// Whether what stands at `at` can follow a complete value.
+    pub(super) fn may_follow_value(&self, at: usize) -> bool {
+        let (mut at, mut depth) = (self.skip_blank(at), self.stack.len());
+        while self
+            .byte(at)
+            .is_some_and(|byte| is_closer(byte) && (byte != b')' || self.stack.contains(&byte)))
+        {
+            (at, depth) = (self.skip_blank(at + 1), depth.saturating_sub(1));
+        }
+        let has_closed = depth < self.stack.len();
+        let is_in_array =
+            depth > 0 && (self.stack[depth - 1] == b']' || self.stack[depth - 1] == b')' && depth > 1);
+        match self.byte(at) {
+            None => true,
+            _ if self.is_boundary(at) => true,
+            Some(b',') => {
+                let next = self.skip_blank(at + 1);
+                self.byte(next).is_none_or(is_closer)
+                    || self.is_boundary(next)
+                    || self.key(next).is_some()
+                    || self.starts_item(next) && self.stack.contains(&b']')
+                    || (is_in_array || depth == 0) && self.starts_value(next)
+                    || self.runs_out_in_key(next)
+            }
+            Some(b'"') if has_closed && depth == 0 && self.is_stray_quote(at) => true,
+            Some(b'{') if has_closed => true,
+            Some(byte) if has_closed && depth == 0 => !b"\"'\\".contains(&byte),
+            _ => self.key(at).is_some_and(|key| key.is_plain(self.setting.syntax.lexicon())),
+        }
+    }
+
+    fn runs_out_in_key(&self, at: usize) -> bool {
+        let start = at + usize::from(self.byte(at) == Some(b'"'));
+        start > at && matches!(&self.text[scan::run(self.text, start, scan::is_key)..], "" | "\"")
+    }
+}
+
+impl Key {
+    /// Whether this is a key beyond doubt, even with no comma before it.
+    fn is_plain(&self, lexicon: Lexicon) -> bool {
+        let is_bare_by_right = lexicon != Lexicon::Json && !self.is_half_quoted && !self.text.contains(' ');
+        self.separator.is_some()
+            && (self.quote.is_some() && self.text.bytes().all(scan::is_key)
+                || is_bare_by_right && self.quote.is_none())
+    }
+}
+
+/// The key between `quote`s at the start of `near`, and where it ends.
+fn quoted_key(near: &str, quote: &str) -> Option<(String, usize)> {
+    if quote == "\"" {
+        let mut strings = serde_json::Deserializer::from_str(near).into_iter();
+        return Some((strings.next()?.ok()?, strings.byte_offset()));
+    }
+    let (text, _) = near[quote.len()..].split_once(quote)?;
+    (!text.contains(['\n', '\\'])).then(|| (text.to_owned(), text.len() + 2 * quote.len()))
+}
+
+/// A number as JSON spells it: `+1`, `.5`, `5.` and `1_000` mean only one thing.
+fn respell_number(word: &str) -> Option<String> {
+    let (sign, digits) =
+        word.strip_prefix('-').map_or(("", word.strip_prefix('+').unwrap_or(word)), |rest| ("-", rest));
+    let lead = if digits.starts_with('.') { "0" } else { "" };
+    let trail = if digits.ends_with('.') { "0" } else { "" };
+    let number = [sign, lead, &digits.replace('_', ""), trail].concat();
+    (digits.contains(|c: char| c.is_ascii_digit()) && !digits.starts_with('_') && json::is_number(&number))
+        .then_some(number)
+}

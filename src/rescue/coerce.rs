@@ -1,0 +1,101 @@
+//! Mends arguments that break their schema, where that loses nothing.
+
+use std::collections::HashMap;
+
+use super::envelope::ARGUMENT_KEYS;
+use super::{Gate, loose_value};
+use crate::issue::{Repairs, excerpt};
+use crate::json::{self, Json};
+use crate::tools::{Kinds, Shape};
+use crate::{Code, Issue};
+
+impl Gate {
+    /// Takes off `{"arguments": …}` and the like, unless the tool has such a parameter.
+    pub(super) fn unwrap_arguments(&self, arguments: &mut Json, shape: &Shape, repairs: &mut Repairs) {
+        while let [(key, inner)] = arguments.members()
+            && is_wrapper(key, shape)
+        {
+            let decoded = inner.as_str().and_then(|text| self.decode(text, repairs));
+            let inner @ Json::Object(_) = decoded.unwrap_or_else(|| inner.clone()) else { return };
+            repairs.note(Code::WrappedArguments);
+            *arguments = inner;
+        }
+    }
+
+    /// Reads a string as the value that it spells.
+    fn decode(&self, text: &str, repairs: &mut Repairs) -> Option<Json> {
+        Json::parse(text).or_else(|| {
+            let (value, liberties) = loose_value(text, self)?;
+            // Only brackets show that such a text was meant as data.
+            let is_data = matches!(value, Json::Array(_) | Json::Object(_) | Json::Bool(_) | Json::Null);
+            is_data.then(|| repairs.absorb(liberties)).map(|()| value)
+        })
+    }
+
+    /// Converts each value whose type the schema does not allow.
+    pub(super) fn coerce(&self, value: &mut Json, shape: &Shape, path: &str, repairs: &mut Repairs) {
+        const MAX_NOTES: usize = 32;
+        let kinds = shape.kinds();
+        if !kinds.overlaps(Kinds::of(value)) && path.matches('/').count() < json::MAX_DEPTH {
+            let converted = match &*value {
+                Json::String(text) => self.decode(text, repairs),
+                Json::Number(digits) => Some(Json::String(digits.clone())),
+                _ => None,
+            };
+            if let Some(converted) = converted.filter(|converted| kinds.overlaps(Kinds::of(converted))) {
+                *value = converted;
+                if repairs.0.len() < MAX_NOTES {
+                    repairs.0.push(Issue::from(Code::CoercedValue).at(path));
+                }
+            }
+        }
+        match value {
+            Json::Object(members) => {
+                for (key, member) in members {
+                    self.coerce(member, &shape.property(key), &json::pointer(path, key), repairs);
+                }
+            }
+            Json::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    self.coerce(item, &shape.item(index), &format!("{path}/{index}"), repairs);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn is_wrapper(key: &str, shape: &Shape) -> bool {
+    ARGUMENT_KEYS.contains(&key)
+        && !shape.declares(key)
+        && (!shape.is_open() || shape.keys().next().is_some())
+}
+
+pub(super) fn has_repeated_key(value: &Json) -> bool {
+    let mut keys: Vec<_> = value.members().iter().map(|(key, _)| key).collect();
+    keys.sort_unstable();
+    keys.windows(2).any(|pair| pair[0] == pair[1]) || value.children().any(has_repeated_key)
+}
+
+/// Keeps one of each repeated key, if its values agree.
+pub(super) fn drop_repeated_keys(value: &mut Json, repairs: &mut Repairs) -> Result<(), Issue> {
+    match value {
+        Json::Array(items) => items.iter_mut().try_for_each(|item| drop_repeated_keys(item, repairs)),
+        Json::Object(members) => {
+            let mut places = HashMap::new();
+            for (key, mut member) in std::mem::take(members) {
+                drop_repeated_keys(&mut member, repairs)?;
+                match members.get(*places.entry(key.clone()).or_insert(members.len())) {
+                    None => members.push((key, member)),
+                    Some((_, first)) if *first == member => repairs.note(Code::DroppedDuplicate),
+                    Some(_) => {
+                        let message = format!("{} was given two different values.", excerpt(&key));
+                        return Err(Issue::new(Code::ConflictingValues, message));
+                    }
+                }
+            }
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}

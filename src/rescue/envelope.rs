@@ -1,0 +1,245 @@
+//! The body of a broken call, and the envelopes that models put around name and arguments.
+
+use super::{Read, Salvage, loose_value};
+use crate::dialect::{Lexicon, Role};
+use crate::json::{Json, Members};
+use crate::{Code, Issue, scan};
+
+pub(crate) const NAME_KEYS: [&str; 7] =
+    ["name", "tool", "function", "tool_name", "function_name", "action", "recipient_name"];
+pub(super) const ARGUMENT_KEYS: [&str; 9] = [
+    "arguments",
+    "args",
+    "parameters",
+    "params",
+    "input",
+    "tool_input",
+    "tool_args",
+    "action_input",
+    "kwargs",
+];
+/// Keys under which a whole envelope may stand.
+const CALL_KEYS: [&str; 5] = ["function", "function_call", "tool_call", "tool_calls", "tool"];
+
+pub(super) fn is_envelope_key(key: &str) -> bool {
+    NAME_KEYS.contains(&key) || holds_object(key)
+}
+
+/// Whether, in an envelope, this key holds the arguments or another envelope.
+pub(super) fn holds_object(key: &str) -> bool {
+    ARGUMENT_KEYS.contains(&key) || CALL_KEYS.contains(&key)
+}
+
+/// Whether a header holds only an id, such as `0` or `call_7f3k`.
+fn is_mere_id(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_digit())
+        || ["call_", "toolu_", "chatcmpl-"].iter().any(|id| name.starts_with(id))
+}
+
+fn take(members: &mut Members, wanted: impl Fn(&str, &Json) -> bool) -> Option<(String, Json)> {
+    members.iter().position(|(key, value)| wanted(key, value)).map(|index| members.remove(index))
+}
+
+impl Salvage<'_> {
+    /// Reads the arguments, and the name if the head had none.
+    pub(super) fn body(&mut self) -> Read<Members> {
+        if self.draft.tool.is_none() && self.draft.name.as_deref().is_some_and(is_mere_id) {
+            self.draft.id = self.draft.name.take();
+        }
+        let is_named = self.draft.name.is_some();
+        let Some(byte) = self.peek() else { return self.no_arguments(true) };
+        let mut members = match (byte, self.markup(self.at)) {
+            (_, Some(markup)) if markup.is_empty && markup.is(Role::NameOpen) => return Ok(Vec::new()),
+            _ if self.header(self.at).is_some() => return self.parameters(),
+            (_, Some(markup)) if markup.is_closer() => {
+                return self.no_arguments(false).and_then(|_| self.parameters());
+            }
+            (_, Some(markup)) if markup.starts_call() || markup.is(Role::End) => {
+                return self.no_arguments(false);
+            }
+            (b'{', _) => self.objects(is_named)?,
+            (b'(', _) if is_named => {
+                if self.setting.syntax.lexicon() != Lexicon::Python {
+                    self.note(Code::WrongBracket);
+                }
+                self.at += 1;
+                self.members(b')', true)?
+            }
+            _ if self.key(self.at).is_some() => {
+                self.note(Code::MissingBracket);
+                self.members(b'}', true)?
+            }
+            (b'"' | b'\'', _) if is_named => self.value(false).and_then(|value| self.arguments_in(value))?,
+            (b'<', _) if !self.rest().contains('>') => return Err(self.cut()),
+            _ => return Err(self.unreadable()),
+        };
+        if !is_named {
+            members = self.open_envelope(members)?;
+        } else if self.drop_second_name(&mut members) {
+            members = self.arguments_beside_name(members)?;
+        }
+        if self.header(self.skip_blank(self.at)).is_some_and(|header| self.declares(&header.key)) {
+            self.note(Code::MixedSyntax);
+            members.extend(self.parameters()?);
+        } else if is_named && self.setting.syntax.tags().is_some() {
+            self.note(Code::MixedSyntax);
+        }
+        Ok(members)
+    }
+
+    fn no_arguments(&mut self, ran_out: bool) -> Read<Members> {
+        self.draft.ran_out = ran_out;
+        if self.draft.name.is_none() {
+            return Err(if ran_out { self.cut() } else { Code::MissingName.into() });
+        }
+        if self.setting.syntax.tags().is_none() {
+            self.note(Code::EmptyArguments);
+        }
+        Ok(Vec::new())
+    }
+
+    /// Reads an object. After a name in the head, it may be repeated but not changed.
+    fn objects(&mut self, is_named: bool) -> Read<Members> {
+        self.at += 1;
+        let mut members = self.members(b'}', true)?;
+        loop {
+            let next =
+                self.skip_blank(scan::run(self.text, self.skip_blank(self.at), |byte| b"},".contains(&byte)));
+            let has_comma = self.text[self.at..next].contains(',');
+            if has_comma && self.key(next).is_some() {
+                // The object was closed too early.
+                self.note(Code::WrongBracket);
+                self.at = next;
+                members.extend(self.members(b'}', true)?);
+            } else if is_named && self.byte(next) == Some(b'{') {
+                self.at = next + 1;
+                if self.members(b'}', true)? != members {
+                    return Err(Issue::new(
+                        Code::ConflictingValues,
+                        "The call has two different sets of arguments.",
+                    ));
+                }
+                self.note(Code::DroppedDuplicate);
+            } else {
+                return Ok(members);
+            }
+        }
+    }
+
+    /// Drops a member that only repeats the name. Returns whether there was one.
+    fn drop_second_name(&mut self, members: &mut Members) -> bool {
+        let repeats_name = |key: &str, value: &Json| {
+            let named = value.as_str().and_then(|name| self.setting.gate.resolve(name).ok());
+            NAME_KEYS.contains(&key)
+                && !self.declares(key)
+                && named.zip(self.draft.tool).is_some_and(|(named, tool)| named.name == tool.name)
+        };
+        take(members, repeats_name).inspect(|_| self.note(Code::DroppedDuplicate)).is_some()
+    }
+
+    fn open_envelope(&mut self, mut members: Members) -> Read<Members> {
+        self.draft.has_envelope = true;
+        let holds_call = |key: &str, value: &Json| {
+            let call = if let [only] = value.items() { only } else { value };
+            CALL_KEYS.contains(&key) && NAME_KEYS.iter().any(|name| call.get(name).is_some())
+        };
+        while let Some((_, call)) = take(&mut members, holds_call) {
+            self.note(Code::WrongEnvelope);
+            members.splice(..0, call.items().first().unwrap_or(&call).members().iter().cloned());
+        }
+        let gate = self.setting.gate;
+        let is_name = |key: &str, value: &Json| NAME_KEYS.contains(&key) && value.as_str().is_some();
+        let names_tool = |key: &str, value: &Json| {
+            is_name(key, value) && gate.resolve(value.as_str().unwrap_or_default()).is_ok()
+        };
+        let found = take(&mut members, names_tool).or_else(|| take(&mut members, is_name));
+        let Some((key, Json::String(name))) = found else { return self.name_as_key(members) };
+        self.set_name(&name);
+        if members.iter().any(|(key, value)| names_tool(key, value) && value.as_str() != Some(&name)) {
+            return Err(Issue::new(Code::AmbiguousName, "The call names two different tools."));
+        }
+        if self.setting.syntax.envelope().is_none_or(|keys| keys.name != key) {
+            self.note(Code::WrongEnvelope);
+        }
+        self.drop_second_name(&mut members);
+        self.arguments_beside_name(members)
+    }
+
+    /// Reads `{"get_weather": {...}}`.
+    fn name_as_key(&mut self, members: Members) -> Read<Members> {
+        match <[_; 1]>::try_from(members) {
+            Ok([(name, Json::Object(arguments))])
+                if self.setting.is_marked && self.setting.gate.offers(&name) =>
+            {
+                self.set_name(&name);
+                self.note(Code::MisplacedName);
+                Ok(arguments)
+            }
+            _ => Err(if self.draft.ran_out { self.cut() } else { Code::MissingName.into() }),
+        }
+    }
+
+    /// Finds the arguments among what is left of an envelope without its name.
+    fn arguments_beside_name(&mut self, mut members: Members) -> Read<Members> {
+        let native = self.setting.syntax.envelope().map(|keys| keys.arguments).unwrap_or_default();
+        let holds_arguments = |key: &str, value: &Json| {
+            ARGUMENT_KEYS.contains(&key)
+                && (!self.declares(key) || native.contains(&key) && matches!(value, Json::Object(_)))
+        };
+        let nested = take(&mut members, holds_arguments);
+        let is_envelope_field = |key: &str| nested.is_some() || !self.declares(key);
+        let is_call_type = |value: &Json| {
+            matches!(value.as_str(), Some("function" | "tool_use" | "tool_call" | "function_call"))
+        };
+        take(&mut members, |key, value| key == "type" && is_call_type(value) && is_envelope_field(key));
+        let id = take(&mut members, |key, value| {
+            matches!(key, "id" | "call_id") && value.as_str().is_some() && is_envelope_field(key)
+        });
+        if let Some((_, Json::String(id))) = id {
+            self.draft.id = Some(id);
+        }
+        if !members.is_empty() {
+            self.note(Code::FlattenedArguments);
+        }
+        let Some((key, value)) = nested else {
+            if members.is_empty() {
+                // A lone name is as likely an answer, or the first half of a call.
+                let is_lone = self.setting.is_marked
+                    && (self.is_in_list || !self.starts_item(self.skip_blank(self.at)));
+                if !is_lone && !self.draft.ran_out {
+                    return Err(Issue::new(Code::Unreadable, "The call has no arguments."));
+                }
+                self.note(Code::EmptyArguments);
+            }
+            return Ok(members);
+        };
+        if !native.contains(&key.as_str()) {
+            self.note(Code::WrongEnvelope);
+        }
+        let mut arguments = self.arguments_in(value)?;
+        arguments.extend(members);
+        Ok(arguments)
+    }
+
+    fn arguments_in(&mut self, value: Json) -> Read<Members> {
+        match value {
+            Json::Object(members) => return Ok(members),
+            Json::String(text) if !scan::all_blank(&text) => {
+                if let Some((value @ (Json::Object(_) | Json::String(_)), repairs)) =
+                    loose_value(&text, self.setting.gate)
+                {
+                    self.note(Code::DoubleEncoded);
+                    self.draft.repairs.absorb(repairs);
+                    return self.arguments_in(value);
+                }
+            }
+            Json::String(_) | Json::Null => {
+                self.note(Code::EmptyArguments);
+                return Ok(Vec::new());
+            }
+            Json::Array(items) if items.is_empty() => return self.arguments_in(Json::Null),
+            _ => {}
+        }
+        Err(Issue::new(Code::Unreadable, "The arguments must be a JSON object."))
+    }
+}

@@ -1,0 +1,275 @@
+//! The head of a broken call: wrappers, and the slot in which the name stands.
+
+use super::markup::{Kind, Markup};
+use super::{NAME_KEYS, Read, Salvage, envelope};
+use crate::dialect::{Part, Role};
+use crate::issue::excerpt;
+use crate::scan;
+use crate::{Code, Issue};
+
+/// Words that some format puts near the name.
+const FILLERS: [&str; 11] = [
+    "call",
+    "function",
+    "functions",
+    "name",
+    "json",
+    "to",
+    "assistant",
+    "commentary",
+    "analysis",
+    "final",
+    "tool_call",
+];
+
+/// Heads are short. This bounds the words, markers and marks of punctuation in one.
+const MAX_STEPS: usize = 64;
+
+/// Whether the head goes on after a step.
+type GoesOn = bool;
+
+impl<'a> Salvage<'a> {
+    pub(super) fn head(&mut self) -> Read {
+        for _ in 0..MAX_STEPS {
+            let Some(byte) = self.peek() else { return Ok(()) };
+            let goes_on = match self.markup(self.at) {
+                Some(markup) => self.head_markup(markup),
+                None => self.head_text(byte)?,
+            };
+            if !goes_on {
+                return Ok(());
+            }
+        }
+        Err(self.unreadable())
+    }
+
+    fn is_named(&self) -> bool {
+        self.draft.name.is_some()
+    }
+
+    fn resolves(&self, name: &str) -> bool {
+        self.setting.gate.resolve(name).is_ok()
+    }
+
+    pub(super) fn set_name(&mut self, written: &str) {
+        let name = self.strip_decoration(written);
+        self.draft.tool = self.setting.gate.resolve(name).ok();
+        if self.draft.tool.is_some_and(|tool| tool.name != name) {
+            self.note(Code::InexactName);
+        }
+        self.draft.name = Some(name.to_owned());
+    }
+
+    /// Takes off what formats write around a name: `call:`, `functions.` and Kimi's counter.
+    fn strip_decoration<'w>(&mut self, written: &'w str) -> &'w str {
+        let syntax = self.setting.syntax;
+        let is_offered =
+            |name| self.setting.gate.tools.as_ref().is_some_and(|tools| tools.get(name).is_some());
+        if is_offered(written) || !syntax.names_in_text() {
+            return written;
+        }
+        let name = written.strip_prefix("call:").unwrap_or(written).trim_matches(':');
+        if !syntax.has_part(Part::Handle) {
+            return name.strip_prefix("functions.").filter(|_| syntax.has_role(Role::Header)).unwrap_or(name);
+        }
+        let bare =
+            name.strip_prefix("functions").map_or(name, |rest| rest.trim_start_matches(['.', '_', ':']));
+        if let Some((name, index)) = bare.rsplit_once(':')
+            && index.bytes().all(|byte| byte.is_ascii_digit())
+        {
+            self.draft.id = Some(written.to_owned());
+            return name;
+        }
+        // The counter is glued on, and the name may end in digits of its own.
+        let digits_at = bare.trim_end_matches(|c: char| c.is_ascii_digit()).len();
+        let mut readings = (digits_at..=bare.len()).take(8).filter_map(|end| {
+            let tool = self.setting.gate.resolve(&bare[..end]).ok()?;
+            Some((&bare[..end], &tool.name))
+        });
+        let Some(first) = readings.next() else { return bare };
+        if readings.any(|other| other.1 != first.1) {
+            return written;
+        }
+        self.note(Code::InexactName);
+        first.0
+    }
+
+    fn head_markup(&mut self, markup: Markup<'a>) -> GoesOn {
+        let is_named = self.is_named();
+        if is_named && self.header(self.at).is_some_and(|header| self.declares(&header.key)) {
+            return false;
+        }
+        match (markup.kind, markup.label) {
+            (Kind::Is(Role::CallOpen | Role::SectionOpen), _) if !is_named => {
+                if !markup.is_exact && !self.is_name_element(markup) {
+                    self.note(Code::WrongWrapper);
+                }
+            }
+            (Kind::Is(Role::NameOpen), Some(label))
+                if self.draft.name.as_ref().is_none_or(|name| name == label) =>
+            {
+                if !label.is_empty() {
+                    self.set_name(label);
+                }
+                if !markup.is_exact || !markup.is_terminated {
+                    self.note(Code::MalformedMarkup);
+                }
+                if markup.is_empty {
+                    return false;
+                }
+            }
+            (Kind::Is(Role::ValueOpen), Some(label)) if !is_named && self.resolves(label) => {
+                if !self.markup(self.skip_blank(markup.end)).is_some_and(|next| next.kind != Kind::Element) {
+                    return false;
+                }
+                self.set_name(label);
+                self.note(Code::MisplacedName);
+            }
+            (Kind::Element, _)
+                if !is_named && !NAME_KEYS.contains(&markup.word) && self.resolves(markup.word) =>
+            {
+                self.set_name(markup.word);
+                self.note(Code::ShorthandTag);
+            }
+            (Kind::Is(Role::IdOpen), _) => {
+                let start = self.skip_blank(markup.end);
+                self.at = scan::run(self.text, start, scan::is_name);
+                self.draft.id = Some(self.text[start..self.at].to_owned());
+                return true;
+            }
+            (Kind::Is(Role::Separator | Role::Header | Role::ReasoningOpen), _) => {}
+            // The closer of `<function>name</function>`, when the arguments are still to come.
+            _ if is_named && markup.is_closer() && self.starts_arguments(self.skip_blank(markup.end)) => {
+                self.note(Code::MisplacedName);
+            }
+            _ => return false,
+        }
+        self.at = markup.end;
+        true
+    }
+
+    fn is_name_element(&self, markup: Markup) -> bool {
+        NAME_KEYS.contains(&markup.word) && self.byte(self.skip_blank(markup.end)).is_some_and(scan::is_key)
+    }
+
+    fn starts_arguments(&self, at: usize) -> bool {
+        let names_parameter = |key: &str| self.declares(key) || envelope::ARGUMENT_KEYS.contains(&key);
+        self.byte(at) == Some(b'{') || self.header(at).is_some_and(|header| names_parameter(&header.key))
+    }
+
+    fn head_text(&mut self, byte: u8) -> Read<GoesOn> {
+        let is_named = self.is_named();
+        match byte {
+            b'{' => return Ok(!is_named && self.skip_json_before_tags()),
+            b'[' if !is_named && self.stack.is_empty() => {
+                self.stack.push(b']');
+                self.is_in_list = true;
+            }
+            b'`' => {
+                let info = scan::run(self.text, self.at, |byte| byte == b'`');
+                self.at = scan::run(self.text, info, |byte| byte.is_ascii_alphabetic() || byte == b'_');
+                self.is_fenced = true;
+                return Ok(true);
+            }
+            _ if self.starts_member(self.at) => return Ok(false),
+            b'"' | b'\'' if is_named && self.text[..self.at].ends_with(|c: char| c.is_alphanumeric()) => {}
+            b'"' | b'\'' if is_named => return Ok(false),
+            b'"' | b'\'' | b'=' | b'>' | b':' | b'|' => {}
+            _ if scan::is_name(byte) => return self.head_word(),
+            _ => return Ok(false),
+        }
+        self.at += 1;
+        Ok(true)
+    }
+
+    /// Whether the members of an object begin here, without their brace.
+    fn starts_member(&self, at: usize) -> bool {
+        if self.is_named() && self.header(at).is_some() {
+            return true;
+        }
+        self.key(at).is_some_and(|key| match self.is_named() {
+            true => self.declares(&key.text),
+            false => self.byte(at) == Some(b'"') && NAME_KEYS.contains(&key.text.as_str()),
+        })
+    }
+
+    fn head_word(&mut self) -> Read<GoesOn> {
+        let end = scan::run(self.text, self.at, scan::is_name);
+        let word = &self.text[self.at..end];
+        if FILLERS.contains(&word.trim_matches(':')) {
+            self.at = end;
+            return Ok(true);
+        }
+        if end == self.text.len() && !self.is_named() {
+            return Err(self.cut());
+        }
+        let earlier = self.draft.name.take().map(|name| (name, self.draft.tool));
+        self.set_name(word);
+        if let Some((name, tool)) = earlier.filter(|earlier| Some(&earlier.0) != self.draft.name.as_ref()) {
+            (self.draft.name, self.draft.tool) = (Some(name), tool);
+            return Err(self.unreadable());
+        }
+        if self.draft.tool.is_none() && self.split_glued_key(word)? {
+            return Ok(false);
+        }
+        self.at = end;
+        Ok(true)
+    }
+
+    /// Parts a name from the first key, if exactly one tool and one of its keys spell `word`.
+    fn split_glued_key(&mut self, word: &str) -> Read<bool> {
+        let name_at = self.at + if word.starts_with("call:") { "call:".len() } else { 0 };
+        let tools = self.setting.gate.tools.iter().flat_map(crate::Toolset::all);
+        let splits: Vec<_> = tools
+            .filter(|tool| self.text[name_at..].starts_with(&tool.name))
+            .map(|tool| (tool, name_at + tool.name.len()))
+            .map(|(tool, end)| (tool, end + usize::from(self.byte(end) == Some(b':'))))
+            .filter(|&(tool, key_at)| {
+                let key =
+                    self.header(key_at).map(|header| header.key).or_else(|| Some(self.key(key_at)?.text));
+                key.is_some_and(|key| tool.declares(&key))
+            })
+            .collect();
+        match splits[..] {
+            [] => Ok(false),
+            [(tool, key_at)] => {
+                (self.draft.name, self.draft.tool, self.at) = (Some(tool.name.clone()), Some(tool), key_at);
+                self.note(Code::MisplacedName);
+                Ok(true)
+            }
+            [(first, _), (second, _), ..] => {
+                let (word, first, second) = (excerpt(word), &first.name, &second.name);
+                Err(Issue::new(Code::AmbiguousName, format!("{word} could name `{first}` or `{second}`.")))
+            }
+        }
+    }
+
+    /// Skips the start of a JSON envelope that turns into tags, and takes the name from it.
+    fn skip_json_before_tags(&mut self) -> bool {
+        let near = &self.rest()[..self.rest().floor_char_boundary(200)];
+        let Some(len) = near.find('<') else { return false };
+        let words = near[..len]
+            .split(|c: char| c.is_ascii() && !scan::is_key(c as u8))
+            .filter(|word| !word.is_empty());
+        let mut names = words.filter(|word| !envelope::is_envelope_key(word));
+        let name = names.next();
+        let declares = |key| {
+            name.and_then(|name| self.setting.gate.resolve(name).ok()).is_some_and(|tool| tool.declares(key))
+        };
+        let is_followed_by_tags = self.markup(self.at + len).is_some_and(|markup| match markup.kind {
+            Kind::Is(Role::ValueOpen | Role::KeyOpen | Role::NameOpen) => true,
+            Kind::Element => markup.word == "name" && name.is_none() || declares(markup.word),
+            _ => false,
+        });
+        let has_name_slot = name.is_none() || NAME_KEYS.iter().any(|key| near[..len].contains(key));
+        if !is_followed_by_tags || !has_name_slot || names.next().is_some() {
+            return false;
+        }
+        if let Some(name) = name {
+            self.set_name(name);
+        }
+        self.note(Code::MixedSyntax);
+        self.at += len;
+        true
+    }
+}

@@ -1,0 +1,231 @@
+//! A lenient lexer for markup: the dialect's own markers, and any tag of any dialect, however garbled.
+
+use crate::dialect::{Role, Syntax};
+use crate::scan::{self, Ahead};
+
+const LONGEST_TAG: usize = 320;
+const WRAPPERS: [&str; 9] = [
+    "toolcall",
+    "toolcalls",
+    "functioncall",
+    "functioncalls",
+    "tools",
+    "tooluse",
+    "toolcode",
+    "calls",
+    "fncall",
+];
+const FUNCTIONS: [&str; 4] = ["function", "invoke", "call", "tool"];
+const PARAMETERS: [&str; 5] = ["parameter", "param", "argument", "arg", "argvalue"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Is(Role),
+    /// Any other opening tag.
+    Element,
+    /// Any other closing tag.
+    EndElement,
+    /// `</` or `</>`.
+    Junk,
+}
+
+#[derive(Debug, Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "independent observations, not a state")]
+pub(crate) struct Markup<'a> {
+    pub kind: Kind,
+    pub end: usize,
+    /// The bars and the like before the word.
+    pub sigil: &'a str,
+    pub word: &'a str,
+    /// The name in `<word=name>` or `<word name="name">`.
+    pub label: Option<&'a str>,
+    /// Whether the label stands in an attribute.
+    pub has_attribute: bool,
+    /// What an attribute says about the value's type.
+    pub is_string: Option<bool>,
+    /// Whether this is one of the dialect's own markers.
+    pub is_exact: bool,
+    /// Whether the tag has its `>`.
+    pub is_terminated: bool,
+    /// Whether the tag closes itself.
+    pub is_empty: bool,
+}
+
+/// Whether `word` is one of `known`, whatever its case and separators.
+fn is_among(word: &str, known: &[&str]) -> bool {
+    let letters = || word.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
+    known.iter().any(|known| letters().eq(known.bytes()))
+}
+
+impl<'a> Markup<'a> {
+    const BLANK: Self = Self {
+        kind: Kind::Junk,
+        end: 0,
+        sigil: "",
+        word: "",
+        label: None,
+        has_attribute: false,
+        is_string: None,
+        is_exact: false,
+        is_terminated: true,
+        is_empty: false,
+    };
+
+    pub fn at(text: &'a str, at: usize, syntax: &Syntax) -> Option<Self> {
+        if !matches!(text.as_bytes().get(at), Some(b'<' | b'[')) {
+            return None;
+        }
+        let near = &text[at..text.floor_char_boundary(at + LONGEST_TAG)];
+        let marker = syntax.markers.at(Ahead::whole(near), 0).ok()?;
+        let tag = Self::tag(near, syntax);
+        let found = match marker {
+            Some(marker) if !marker.has_attributes() => {
+                let Self { sigil, word, .. } = tag.unwrap_or(Self::BLANK);
+                let (kind, end, is_exact) = (Kind::Is(marker.role), marker.len(), marker.is_exact);
+                Self { kind, end, sigil, word, is_exact, ..Self::BLANK }
+            }
+            Some(marker) => Self { is_exact: marker.is_exact, ..tag? },
+            None => Self::opener_fragment(near, tag, syntax).or(tag)?,
+        };
+        Some(Self { end: at + found.end, ..found })
+    }
+
+    /// An opener that lost its last bytes.
+    fn opener_fragment(near: &str, tag: Option<Self>, syntax: &Syntax) -> Option<Self> {
+        let fragment = syntax.markers.fragment(near).filter(|fragment| fragment.is_nearly_an_opener(near))?;
+        let opener = Self { kind: Kind::Is(fragment.of.role), end: fragment.len, ..Self::BLANK };
+        tag.is_none_or(|tag| !tag.is_terminated).then_some(opener)
+    }
+
+    fn tag(near: &'a str, syntax: &Syntax) -> Option<Self> {
+        let mut rest = near.strip_prefix('<')?;
+        let mut tag = Self { is_terminated: false, ..Self::BLANK };
+        let is_closer = rest.starts_with('/') || rest.starts_with("|close|>");
+        if let Some(after) = rest.strip_prefix("|open|>").or(rest.strip_prefix("|close|>")) {
+            (tag.sigil, rest) = (&near[..2], after);
+        } else {
+            rest = rest.strip_prefix('/').unwrap_or(rest);
+            (tag.sigil, rest) = rest.split_at(sigil_len(rest));
+        }
+        let word_len = scan::run(rest, 0, |byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+        (tag.word, rest) = rest.split_at(word_len);
+        if tag.word.is_empty() && is_closer {
+            let end = near.len() - rest.len() + usize::from(rest.starts_with('>'));
+            return rest.starts_with(['<', '>']).then_some(Self { end, ..tag });
+        }
+        let is_parameter = is_among(tag.word, &PARAMETERS) || tag.word.is_empty() && rest.starts_with('=');
+        let is_function = is_among(tag.word, &FUNCTIONS);
+        let is_wrapper = is_among(tag.word, &WRAPPERS);
+        if !is_closer && (is_parameter || is_function || is_wrapper) {
+            rest = tag.read_label(rest);
+        }
+        if let Some(end) = [">", "/>", "|>", "｜>", "<|sep|>"].into_iter().find(|end| rest.starts_with(end))
+        {
+            (tag.is_terminated, tag.is_empty, rest) = (true, end == "/>", &rest[end.len()..]);
+        }
+        tag.end = near.len() - rest.len();
+        // Where `</function>` is not inside another wrapper, it ends the call.
+        let is_inner = is_among(tag.word, &["function"]) && syntax.has_role(Role::NameOpen);
+        tag.kind = match is_closer {
+            _ if is_among(tag.word, &["argkey"]) => {
+                Kind::Is(if is_closer { Role::KeyClose } else { Role::KeyOpen })
+            }
+            true if is_parameter => Kind::Is(Role::ValueClose),
+            true if is_inner => Kind::Is(Role::NameClose),
+            true if is_function || is_wrapper => Kind::Is(Role::CallClose),
+            true => Kind::EndElement,
+            false if is_parameter => Kind::Is(Role::ValueOpen),
+            false if tag.label.is_some() => Kind::Is(Role::NameOpen),
+            false if is_function || is_wrapper => Kind::Is(Role::CallOpen),
+            false if tag.word.is_empty() || !tag.is_terminated => return None,
+            // A special token of some model.
+            false if tag.sigil == "|" => Kind::Is(Role::End),
+            false => Kind::Element,
+        };
+        Some(tag)
+    }
+
+    /// Reads the label and any further attributes. Returns what follows them.
+    fn read_label(&mut self, after_word: &'a str) -> &'a str {
+        let Some(mut rest) = after_word.strip_prefix(['=', ':', ' ']) else { return after_word };
+        rest = rest.trim_start_matches([' ', '=']);
+        if let Some(after) = ["name=", "key=", "tool="].into_iter().find_map(|key| rest.strip_prefix(key)) {
+            (self.has_attribute, rest) = (true, after);
+        }
+        let (label, mut rest) = attribute_value(rest);
+        if label.is_empty() && after_word.starts_with(' ') && !self.has_attribute {
+            return rest;
+        }
+        self.label = Some(label);
+        while let Some((name, after)) = rest.trim_start_matches(' ').split_once('=')
+            && matches!(name, "string" | "type" | "index" | "id")
+        {
+            let value;
+            (value, rest) = attribute_value(after);
+            if matches!(name, "string" | "type") {
+                self.is_string = Some(matches!(value, "true" | "string"));
+            }
+        }
+        let spaced = rest.trim_start_matches(' ');
+        if spaced.starts_with('>') || spaced.starts_with("/>") {
+            return spaced;
+        }
+        // What stands in for the `>` is no part of the value.
+        rest.strip_prefix(['=', ' ']).unwrap_or(rest)
+    }
+
+    pub fn is(&self, role: Role) -> bool {
+        self.kind == Kind::Is(role)
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        if let Kind::Is(role) = self.kind { Some(role) } else { None }
+    }
+
+    pub fn starts_call(&self) -> bool {
+        self.role().is_some_and(Role::starts_call)
+    }
+
+    pub fn ends_call(&self) -> bool {
+        self.role().is_some_and(Role::ends_call)
+    }
+
+    pub fn is_closer(&self) -> bool {
+        self.ends_call() || matches!(self.kind, Kind::EndElement | Kind::Junk | Kind::Is(Role::ValueClose))
+    }
+
+    /// Whether this is a closer whose word is markup, even if misspelt or half written.
+    pub fn closes_markup(&self) -> bool {
+        let word = self.word.to_ascii_lowercase();
+        let is_misspelt = || {
+            ["parameter", "arg_value"].iter().any(|right| strsim::damerau_levenshtein(right, &word) <= 2)
+                || word.len() >= 3
+                    && ["parameter", "arg_value", "argument"].iter().any(|right| right.starts_with(&word))
+        };
+        self.is_closer()
+            && (self.kind != Kind::EndElement || word == "value" || word.len() < 16 && is_misspelt())
+    }
+}
+
+fn sigil_len(text: &str) -> usize {
+    let bars = |text| str::trim_start_matches(text, ['|', '｜']);
+    let mut rest = bars(text);
+    if let Some(after) = rest.strip_prefix("DSML") {
+        rest = bars(after).trim_start_matches(' ');
+    }
+    text.len() - rest.strip_prefix("minimax:").unwrap_or(rest).len()
+}
+
+/// Splits off a value that may have both its quotes, one, or none.
+fn attribute_value(text: &str) -> (&str, &str) {
+    if let Some(quoted) = text.strip_prefix(['"', '\''])
+        && let Some(end) = quoted.find(['"', '\'', '>', '<', '\n'])
+        && quoted[end..].starts_with(&text[..1])
+    {
+        return (&quoted[..end], &quoted[end + 1..]);
+    }
+    let text = text.strip_prefix(['"', '\'']).unwrap_or(text);
+    let end = scan::run(text, 0, scan::is_name);
+    let end = if text[end..].starts_with('>') { text[..end].trim_end_matches('/').len() } else { end };
+    (&text[..end], text[end..].strip_prefix(['"', '\'']).unwrap_or(&text[end..]))
+}

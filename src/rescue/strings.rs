@@ -1,0 +1,247 @@
+//! Quoted strings, read leniently. A string ends only at a quote that the model wrote.
+//!
+//! Quotes that were not escaped must pair up inside the string, as they do in prose and in code. Where
+//! they do not, there is more than one reading, and none is taken.
+
+use super::{Read, Salvage};
+use crate::dialect::{GEMMA_QUOTE, Lexicon, Role};
+use crate::read::escape;
+use crate::scan::{self, Ahead};
+use crate::{Code, Issue};
+
+/// Whether `text` begins like `C:\dir`, with a single backslash.
+fn is_drive_path(text: &str) -> bool {
+    matches!(text.as_bytes(), [letter, b':', b'\\', next, ..] if letter.is_ascii_alphabetic() && *next != b'\\')
+}
+
+/// Whether a quote after `before` looks like the start of something, not its end.
+fn opens_quotation(before: &str) -> bool {
+    let word = &before[before.trim_end_matches(|c: char| c.is_alphanumeric()).len()..];
+    let after_escape = word.len() == 1 && before[..before.len() - 1].ends_with('\\');
+    match word {
+        "" => !before.ends_with(['.', '!', '?', ')', ']', '}']),
+        _ => after_escape || matches!(word, "f" | "r" | "b" | "u" | "rf" | "fr" | "rb" | "br" | "L"),
+    }
+}
+
+impl Salvage<'_> {
+    pub(super) fn note_quote(&mut self, quote: &str) {
+        let is_native = match self.setting.syntax.lexicon() {
+            Lexicon::Json => quote == "\"",
+            Lexicon::Gemma => quote == GEMMA_QUOTE,
+            Lexicon::Python => quote != GEMMA_QUOTE,
+        };
+        if !is_native {
+            self.note(Code::WrongQuotes);
+        }
+    }
+
+    /// Reads a string, if one begins here.
+    pub(super) fn string(&mut self) -> Read<Option<String>> {
+        let is_raw = self.rest().starts_with("r\"") || self.rest().starts_with("r'");
+        let is_raw = is_raw && self.setting.syntax.lexicon() == Lexicon::Python;
+        let rest = &self.rest()[usize::from(is_raw)..];
+        let is_triple = |quote: &&str| {
+            quote.len() != 3 || !rest[3..].starts_with(&quote[..1]) && self.closing_triple(quote).is_some()
+        };
+        let quotes = [GEMMA_QUOTE, "\"\"\"", "'''", "\"", "'"];
+        let Some(quote) = quotes.into_iter().filter(|quote| rest.starts_with(quote)).find(is_triple) else {
+            return Ok(None);
+        };
+        self.note_quote(quote);
+        let start = self.text.len() - rest.len() + quote.len();
+        let end = match quote.len() {
+            1 => self.closing_quote(start, quote.as_bytes()[0])?,
+            3 => self.closing_triple(quote).unwrap_or(start),
+            _ => self.text[start..].find(quote).map(|len| start + len).ok_or_else(|| self.unterminated())?,
+        };
+        self.at = end + quote.len();
+        let body = &self.text[start..end];
+        if is_raw {
+            self.note(Code::WrongQuotes);
+        }
+        if quote == GEMMA_QUOTE || is_raw {
+            return Ok(Some(body.to_owned()));
+        }
+        self.unescape(body, quote.len() == 3).map(Some)
+    }
+
+    pub(super) fn unterminated(&mut self) -> Issue {
+        let cut = self.cut();
+        if self.ends_with_closer() { Code::UnterminatedValue.into() } else { cut }
+    }
+
+    fn closing_triple(&self, quote: &str) -> Option<usize> {
+        let start = self.at + self.rest().find(quote)? + 3;
+        let end = start + self.text[start..].find(quote)?;
+        self.may_follow_value(end + 3).then_some(end)
+    }
+
+    fn closing_quote(&mut self, start: usize, quote: u8) -> Read<usize> {
+        let (text, bytes) = (self.text, self.text.as_bytes());
+        let (mut is_quotation_open, mut has_bare_quote) = (false, false);
+        let mut at = start;
+        while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(quote, b'\\', rest)) {
+            at += found;
+            let before = &text[start..at];
+            if bytes[at] == b'\\' {
+                if self.byte(at + 1) == Some(quote) {
+                    // In `"C:\dir\"`, the last backslash escapes nothing.
+                    if is_drive_path(before) && self.may_follow_value(at + 2) && !is_quotation_open {
+                        return Ok(at + 1);
+                    }
+                    is_quotation_open = !is_quotation_open;
+                }
+                at += 2;
+                continue;
+            }
+            let may_end = !(has_bare_quote && is_quotation_open) && self.may_follow_value(at + 1);
+            if may_end {
+                let could_go_on = has_bare_quote || is_quotation_open || before.ends_with([' ', '=', '(']);
+                if could_go_on && scan::all_blank(&text[at + 1..]) && !self.stack.is_empty() {
+                    break;
+                }
+                return if has_bare_quote { self.check_unescaped(start, at) } else { Ok(at) };
+            }
+            let next = self.byte(at + 1).unwrap_or_default();
+            let is_apostrophe =
+                quote == b'\'' && before.ends_with(char::is_alphanumeric) && next.is_ascii_alphabetic();
+            let is_inch_mark =
+                before.ends_with(|c: char| c.is_ascii_digit()) && (next == b' ' || next == b'x');
+            if is_quotation_open && !is_apostrophe {
+                is_quotation_open = false;
+                if self.closes_call_after(at + 1) && !self.holds_opener(before) {
+                    // The call plainly ends here, but this quote cannot end both the quotation and the string.
+                    self.at = at + 1;
+                    return Err(Code::AmbiguousReading.into());
+                }
+            } else if !is_apostrophe && !is_inch_mark {
+                if !opens_quotation(before) {
+                    return Err(self.after_stray_quote(at, has_bare_quote));
+                }
+                is_quotation_open = true;
+            }
+            has_bare_quote = true;
+            at += 1;
+        }
+        Err(self.unterminated())
+    }
+
+    /// Gives up at a quote that looks like the string's end and is followed by nonsense.
+    fn after_stray_quote(&mut self, at: usize, has_bare_quote: bool) -> Issue {
+        if has_bare_quote {
+            // Nothing tells where the value ends, so no call that follows is outside it for sure.
+            self.at = self.text.len();
+            return Code::AmbiguousReading.into();
+        }
+        self.at = at + 1;
+        self.unreadable()
+    }
+
+    fn closes_call_after(&self, at: usize) -> bool {
+        let end = scan::run(self.text, at, |byte| scan::is_blank(byte) || byte == b'}');
+        self.text[at..end].contains('}')
+            && self.markup(end).is_some_and(|markup| markup.is_exact && markup.ends_call())
+    }
+
+    fn holds_opener(&self, body: &str) -> bool {
+        self.setting.syntax.markers.find_all(body).any(|(_, marker)| marker.role.starts_call())
+    }
+
+    /// Refuses a string with unescaped quotes that has run from one call into the next.
+    fn check_unescaped(&mut self, start: usize, end: usize) -> Read<usize> {
+        let body = &self.text[start..end];
+        let mut markers = self.setting.syntax.markers.find_all(body);
+        let first = markers.find(|(_, marker)| marker.role.starts_call() || marker.role == Role::CallClose);
+        if first
+            .is_some_and(|(at, marker)| !marker.role.starts_call() && body[..at].trim_end().ends_with('}'))
+        {
+            self.at = end + 1;
+            return Err(Code::AmbiguousReading.into());
+        }
+        self.note(Code::UnescapedQuote);
+        Ok(end)
+    }
+
+    /// Reads a string that has its closing quote only.
+    pub(super) fn string_without_opener(&mut self) -> Read<String> {
+        let is_gemma = self.setting.syntax.lexicon() == Lexicon::Gemma;
+        let quote = if is_gemma { GEMMA_QUOTE } else { "\"" };
+        let rest = self.rest();
+        let is_structure = |c| matches!(c, '}' | '{' | '\n' | '<') && !is_gemma;
+        let body = rest.split_once(quote).map(|split| split.0).filter(|body| {
+            !body.is_empty()
+                && !body.starts_with([',', '}', ']', ')', ':', '=', '<', '|'])
+                && !body.contains(is_structure)
+                && !body.trim_end().ends_with([',', ':', '='])
+                && !self.holds_opener(body)
+                && self.may_follow_value(self.at + body.len() + quote.len())
+        });
+        let Some(body) = body else {
+            let is_half_quote = GEMMA_QUOTE.starts_with(rest);
+            return Err(if is_half_quote { self.cut() } else { self.unreadable() });
+        };
+        self.note(Code::MissingQuote);
+        self.at += body.len() + quote.len();
+        if is_gemma { Ok(body.to_owned()) } else { self.unescape(body, false) }
+    }
+
+    fn unescape(&mut self, body: &str, is_multiline: bool) -> Read<String> {
+        let lexicon = self.setting.syntax.lexicon();
+        let is_forbidden = |byte: u8| byte < 0x20 && (byte != b'\t' || lexicon != Lexicon::Python);
+        if !is_multiline && body.bytes().any(is_forbidden) {
+            self.note(Code::ControlCharacter);
+        }
+        let (text, all_valid) = decode(body, lexicon, false)?;
+        if all_valid {
+            return Ok(text);
+        }
+        self.note(Code::InvalidEscape);
+        Ok(decode(body, lexicon, true)?.0)
+    }
+}
+
+/// Decodes escapes, and says whether all were valid. An invalid one keeps its backslash.
+///
+/// A string that is known to hold one was not written with care, so more backslashes are literal there:
+/// all in a drive path, and those of `\b` and `\f`, as in regular expressions and TeX.
+fn decode(body: &str, lexicon: Lexicon, is_careless: bool) -> Read<(String, bool)> {
+    let (mut text, mut all_valid, mut at) = (String::with_capacity(body.len()), true, 0);
+    while let Some(plain) = memchr::memchr(b'\\', &body.as_bytes()[at..]) {
+        text.push_str(&body[at..at + plain]);
+        at += plain;
+        let drive = at.checked_sub(2).and_then(|start| Some((body.get(..start)?, body.get(start..)?)));
+        if is_careless
+            && drive
+                .is_some_and(|(before, path)| is_drive_path(path) && !before.ends_with(char::is_alphanumeric))
+        {
+            let end = body[at..].find(['"', '\'', '\n']).map_or(body.len(), |len| at + len);
+            let end = end
+                - usize::from(body[end..].starts_with('"') && body[..end].ends_with('\\') && end > at + 1);
+            text.push_str(&body[at..end]);
+            at = end;
+            continue;
+        }
+        let letter = body.as_bytes().get(at + 1).copied();
+        let (character, len) = match escape::read(Ahead::whole(body), at, lexicon).ok().flatten() {
+            Some(_) if is_careless && matches!(letter, Some(b'b' | b'f')) => (Some('\\'), 1),
+            Some(valid) => valid,
+            None if is_surrogate(&body[at..]) => {
+                return Err(Issue::new(Code::Unreadable, "A string holds half of a surrogate pair."));
+            }
+            None => {
+                all_valid = false;
+                if letter == Some(b'\'') { (Some('\''), 2) } else { (Some('\\'), 1) }
+            }
+        };
+        text.extend(character);
+        at += len;
+    }
+    text.push_str(&body[at..]);
+    Ok((text, all_valid))
+}
+
+fn is_surrogate(escape: &str) -> bool {
+    escape.starts_with("\\u")
+        && escape.get(2..6).is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
+}

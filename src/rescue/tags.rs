@@ -1,0 +1,193 @@
+//! Tagged parameters, read leniently in the style of any dialect.
+
+use super::markup::{Kind, Markup};
+use super::{NAME_KEYS, Read, Salvage, envelope};
+use crate::dialect::Role;
+use crate::json::Members;
+use crate::read::raw;
+use crate::tools::Kinds;
+use crate::{Code, scan};
+
+/// What stands before a raw value.
+#[derive(Debug)]
+pub(super) struct Header<'a> {
+    /// Empty if the tag has lost its name.
+    pub key: String,
+    pub value_at: usize,
+    pub sigil: &'a str,
+    /// The word in the closer that belongs to this header.
+    pub word: &'a str,
+    /// Whether the key is the tag itself, as in `<path>`.
+    pub is_element: bool,
+    pub is_framed: bool,
+    is_string: Option<bool>,
+    flaw: Option<Code>,
+}
+
+impl<'a> Header<'a> {
+    fn new(key: &str, value_at: usize, word: &'a str, flaw: Option<Code>) -> Self {
+        Self {
+            key: key.to_owned(),
+            value_at,
+            sigil: "",
+            word,
+            is_element: false,
+            is_framed: true,
+            is_string: None,
+            flaw,
+        }
+    }
+
+    pub fn is_closed_by(&self, markup: &Markup) -> bool {
+        markup.is_closer() && markup.is_terminated && (markup.sigil, markup.word) == (self.sigil, self.word)
+    }
+}
+
+impl<'a> Salvage<'a> {
+    pub(super) fn parameters(&mut self) -> Read<Members> {
+        self.draft.has_tags = true;
+        let mut members = Members::new();
+        while let Some(byte) = self.peek() {
+            if let Some(header) = self.header(self.at) {
+                self.parameter(&header, &mut members)?;
+                continue;
+            }
+            match self.markup(self.at) {
+                Some(markup) if markup.is_closer() && !self.is_half_written_closer(self.at) => {
+                    let ends_call = markup.ends_call() || self.closes_shorthand(&markup);
+                    if ends_call
+                        && self
+                            .header(self.skip_blank(markup.end))
+                            .is_none_or(|next| !self.declares(&next.key))
+                    {
+                        break;
+                    }
+                    self.note(Code::StrayCloser);
+                    self.at = markup.end;
+                }
+                None if byte == b'>' => {
+                    self.note(Code::StrayCloser);
+                    self.at += 1;
+                }
+                None if byte == b'{' && self.draft.name.is_some() => {
+                    self.note(Code::MixedSyntax);
+                    self.at += 1;
+                    members.extend(self.members(b'}', true)?);
+                }
+                _ => break,
+            }
+        }
+        if self.draft.name.is_none() { Err(Code::MissingName.into()) } else { Ok(members) }
+    }
+
+    /// Whether this is the `</bash>` of `<bash>`.
+    pub(super) fn closes_shorthand(&self, markup: &Markup) -> bool {
+        markup.kind == Kind::EndElement
+            && self.draft.name.as_deref() == Some(markup.word)
+            && !self.declares(markup.word)
+    }
+
+    fn parameter(&mut self, header: &Header, members: &mut Members) -> Read {
+        let key = header.key.as_str();
+        if let Some(flaw) = header.flaw {
+            self.note(flaw);
+        }
+        let is_group = header.is_element && envelope::ARGUMENT_KEYS.contains(&key) && !self.declares(key);
+        if is_group && self.markup(self.skip_blank(header.value_at)).is_some() {
+            self.at = header.value_at;
+            return Ok(());
+        }
+        if key.is_empty() {
+            return self.skip_retry(header, members);
+        }
+        let text = self.raw_value(header, members)?;
+        if self.draft.name.is_none() && members.is_empty() && NAME_KEYS.contains(&key) {
+            self.set_name(text.trim().trim_matches(['"', '\'']));
+            self.note(Code::MisplacedName);
+            return Ok(());
+        }
+        let kinds = self.draft.tool.map_or(Kinds::ANY, |tool| tool.shape().property(key).kinds());
+        members.push((header.key.clone(), raw::typed(text, kinds, header.is_string)));
+        Ok(())
+    }
+
+    /// Passes over a nameless value that begins as the one before it did. Any other may be a parameter
+    /// that lost its name.
+    fn skip_retry(&mut self, header: &Header, members: &Members) -> Read {
+        let Some((_, first)) = members.last() else { return Err(self.unreadable()) };
+        let first = first.as_str().map_or_else(|| first.to_text(), str::to_owned);
+        let retry = self.raw_value(header, members)?.trim();
+        let could_be_another = self.draft.tool.is_none_or(|tool| tool.shape().keys().count() > members.len());
+        let shared = first.bytes().zip(retry.bytes()).take_while(|(a, b)| a == b).count();
+        if could_be_another && shared < retry.len().min(first.len()).min(3) {
+            return Err(crate::Issue::new(Code::AmbiguousReading, "A value has no parameter name."));
+        }
+        self.note(Code::DroppedRetry);
+        Ok(())
+    }
+
+    /// The header that begins at `at`, in any style.
+    pub(super) fn header(&self, at: usize) -> Option<Header<'a>> {
+        let Some(markup) = self.markup(at) else {
+            return self.pair(at).or_else(|| self.header_without_opener(at));
+        };
+        let is_bare_opener =
+            markup.label.is_none() && markup.is_terminated && !markup.is_closer() && !markup.is_exact;
+        if markup.kind == Kind::Element || is_bare_opener && self.declares(markup.word) {
+            let header = Header::new(markup.word, markup.end, markup.word, Some(Code::ShorthandTag));
+            return Some(Header { is_element: true, sigil: markup.sigil, ..header });
+        }
+        match markup.role()? {
+            Role::KeyOpen | Role::KeyClose => self.pair(at),
+            Role::ValueOpen => {
+                let tags = self.setting.syntax.tags();
+                let label = markup.label.unwrap_or_default();
+                let key = if tags.is_some_and(|tags| tags.escapes_keys) {
+                    &raw::unescape_key(label)
+                } else {
+                    label
+                };
+                let flaw = (!markup.is_exact || !markup.is_terminated).then_some(Code::MalformedMarkup);
+                let word = if markup.word.is_empty() { "parameter" } else { markup.word };
+                let is_framed =
+                    tags.is_some_and(|tags| tags.framed) || !markup.has_attribute && word != "arg_value";
+                let header = Header::new(key, markup.end, word, flaw);
+                Some(Header { sigil: markup.sigil, is_framed, is_string: markup.is_string, ..header })
+            }
+            _ => None,
+        }
+    }
+
+    /// GLM's `<arg_key>key</arg_key><arg_value>`, which may lack any one of its markers.
+    fn pair(&self, at: usize) -> Option<Header<'a>> {
+        let pass = |at: usize, role| {
+            self.markup(self.skip_blank(at)).filter(|markup| markup.is(role)).map(|markup| markup.end)
+        };
+        let opened = pass(at, Role::KeyOpen);
+        let key_at = opened.unwrap_or(at);
+        let near = &self.text[key_at..self.text.floor_char_boundary(key_at + 128)];
+        let key_end = key_at + near.find('<')?;
+        let key = self.text[key_at..key_end].trim();
+        let closed = pass(key_end, Role::KeyClose);
+        let valued = pass(closed.unwrap_or(key_end), Role::ValueOpen);
+        let markers = [opened, closed, valued].iter().flatten().count();
+        if markers < 2 || key.contains(['\n', '>']) || opened.is_none() && key.contains(' ') {
+            return None;
+        }
+        let flaw = (markers < 3).then_some(Code::MissingOpener);
+        Some(Header {
+            is_framed: valued.is_none(),
+            ..Header::new(key, valued.or(closed)?, "arg_value", flaw)
+        })
+    }
+
+    /// What is left of `<parameter=key>` without its start.
+    fn header_without_opener(&self, at: usize) -> Option<Header<'a>> {
+        let rest = &self.text[at..];
+        let rest = rest.strip_prefix("parameter").unwrap_or(rest);
+        let rest = rest.strip_prefix('=').unwrap_or(rest);
+        let key = &rest[..scan::run(rest, 0, scan::is_key)];
+        let value = rest[key.len()..].strip_prefix('>').filter(|_| self.declares(key))?;
+        Some(Header::new(key, self.text.len() - value.len(), "parameter", Some(Code::MissingOpener)))
+    }
+}

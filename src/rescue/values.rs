@@ -1,0 +1,286 @@
+//! Where a raw value ends.
+//!
+//! There are two strategies. The first takes tags inside the value to nest, and ends it at its own closer.
+//! If that finds no end, the second ends it at the first wrong closer, or where one is plainly missing.
+
+use super::markup::{Kind, Markup};
+use super::tags::Header;
+use super::{Read, Salvage};
+use crate::dialect::Role;
+use crate::json::Members;
+use crate::read::raw;
+use crate::{Code, Issue, scan};
+
+struct End {
+    value: usize,
+    /// Where reading goes on.
+    resume: usize,
+    repair: Option<Code>,
+}
+
+impl<'a> Salvage<'a> {
+    pub(super) fn raw_value(&mut self, header: &Header, earlier: &Members) -> Read<&'a str> {
+        let nested = if self.nests { self.nested_end(header) } else { None };
+        let end = match nested {
+            Some(end) => end,
+            None => self.flat_end(header, earlier)?,
+        };
+        let written = &self.text[header.value_at..end.value];
+        self.inspect(header, end.value);
+        self.draft.raw_values.push(header.value_at..end.value);
+        self.at = end.resume;
+        if let Some(repair) = end.repair {
+            self.note(repair);
+        }
+        Ok(match end.repair {
+            _ if header.is_framed => raw::unframe(written),
+            // The newline before the next tag was padding.
+            Some(Code::MissingCloser) => written.strip_suffix('\n').unwrap_or(written),
+            _ => written,
+        })
+    }
+
+    /// Each place where a tag may begin, for as long as there is fuel.
+    fn tags_from(&self, start: usize) -> impl Iterator<Item = (usize, Markup<'a>)> + use<'a> {
+        let (text, syntax, fuel) = (self.text, self.setting.syntax, self.setting.fuel);
+        let mut previous = 0;
+        let paid = move |found: &usize| {
+            let cost = 1 + (found - std::mem::replace(&mut previous, *found)) / 64;
+            fuel.spend(cost)
+        };
+        memchr::memchr_iter(b'<', &text.as_bytes()[start..])
+            .take_while(paid)
+            .filter_map(move |found| Some((start + found, Markup::at(text, start + found, syntax)?)))
+    }
+
+    fn is_talked_about(&self, header: &Header, at: usize) -> bool {
+        scan::ends_in_prose(&self.text[header.value_at..at])
+    }
+
+    fn nested_end(&self, header: &Header) -> Option<End> {
+        let (mut depth, mut is_in_inner_call, mut after_inner_value) = (0_usize, false, 0);
+        for (at, markup) in self.tags_from(header.value_at) {
+            let is_own = header.is_closed_by(&markup);
+            if markup.word == header.word && markup.sigil == header.sigil && !markup.is_closer() {
+                depth += usize::from(markup.is_terminated);
+            } else if is_own && depth > 0 {
+                (depth, after_inner_value) = (depth - 1, markup.end);
+            } else if depth == 0 && (is_own || self.is_sure_closer(header, at, &markup)) {
+                // A doubled closer in a later call is no end for this value.
+                if is_in_inner_call && after_inner_value > 0 && self.skip_blank(after_inner_value) == at {
+                    return None;
+                }
+                if self.ends_value(header, at, &markup) {
+                    return Some(End {
+                        value: at,
+                        resume: markup.end,
+                        repair: (!is_own).then_some(Code::WrongCloser),
+                    });
+                }
+            } else if markup.starts_call() || markup.ends_call() {
+                is_in_inner_call = markup.starts_call();
+            }
+        }
+        None
+    }
+
+    /// Whether a closer other than the header's own cannot be part of the value.
+    fn is_sure_closer(&self, header: &Header, at: usize, markup: &Markup) -> bool {
+        self.text[at..].starts_with("</</")
+            || header.is_element && markup.is_exact && markup.is(Role::ValueClose)
+    }
+
+    fn flat_end(&mut self, header: &Header, earlier: &Members) -> Read<End> {
+        let mut is_in_inner_call = false;
+        let mut unknown_closer = None;
+        for (at, markup) in self.tags_from(header.value_at) {
+            let missing = End { value: at, resume: at, repair: Some(Code::MissingCloser) };
+            let end =
+                if let Some(next) = self.header(at).filter(|next| self.splits(header, at, next, earlier)) {
+                    if is_in_inner_call || next.key.is_empty() {
+                        break;
+                    }
+                    missing
+                } else if markup.starts_call() {
+                    is_in_inner_call |=
+                        !self.is_talked_about(header, at) && (markup.is_exact || markup.label.is_some());
+                    continue;
+                } else if !markup.is_closer() || !self.ends_value(header, at, &markup) {
+                    if markup.kind == Kind::EndElement && !self.is_balanced(header, at, &markup) {
+                        unknown_closer = Some(markup.end);
+                    }
+                    continue;
+                } else if header.is_closed_by(&markup) {
+                    return Ok(End { value: at, resume: markup.end, repair: None });
+                } else if is_in_inner_call || self.is_balanced(header, at, &markup) {
+                    continue;
+                } else if markup.ends_call() || self.closes_shorthand(&markup) {
+                    missing
+                } else if self.is_wrong_closer(header, &markup) {
+                    return Ok(End { value: at, resume: markup.end, repair: Some(Code::WrongCloser) });
+                } else {
+                    unknown_closer = Some(markup.end);
+                    continue;
+                };
+            if unknown_closer.is_some_and(|closer_end| self.skip_blank(closer_end) == at) {
+                self.at = at;
+                return Err(Issue::new(
+                    Code::AmbiguousReading,
+                    "A value ends in a tag that may or may not be its closer.",
+                ));
+            }
+            return Ok(end);
+        }
+        Err(self.unterminated())
+    }
+
+    fn is_wrong_closer(&self, header: &Header, markup: &Markup) -> bool {
+        markup.closes_markup()
+            || markup.word == header.key
+            || self.declares(markup.word)
+            || markup.word == "name"
+    }
+
+    /// Whether the closer at `at` has its opener inside the value.
+    fn is_balanced(&self, header: &Header, at: usize, markup: &Markup) -> bool {
+        let before =
+            &self.text[self.text.floor_char_boundary(at.saturating_sub(1 << 16)).max(header.value_at)..at];
+        let is_last = self
+            .markup(self.skip_blank(markup.end))
+            .is_none_or(|next| next.kind != Kind::EndElement || next.closes_markup());
+        // Only a closer near the value's end matters, so the rest of a long document costs nothing.
+        if !is_last && !self.is_wrong_closer(header, markup) {
+            return true;
+        }
+        self.setting.fuel.spend(before.len() / 256);
+        if markup.word.is_empty() { before.contains("<>") } else { scan::leaves_open(before, markup.word) }
+    }
+
+    /// Whether a header inside a value stands as the next parameter's would.
+    fn splits(&self, header: &Header, at: usize, next: &Header, earlier: &Members) -> bool {
+        let is_wanted = self.declares(&next.key)
+            && next.key != header.key
+            && earlier.iter().all(|(key, _)| *key != next.key);
+        if next.is_element && !(header.is_element && is_wanted) {
+            return false;
+        }
+        let (before, after) = (&self.text[header.value_at..at], &self.text[next.value_at..]);
+        let starts_line = before.trim_end_matches([' ', '\t']).ends_with('\n');
+        let is_framed = header.is_framed && !raw::framing(before).is_empty();
+        let goes_on_as_value = match is_framed {
+            true => !raw::framing(after).is_empty(),
+            false => !after.starts_with([' ', '`', '.', ',', '"', '\'']),
+        };
+        let stands_apart = !scan::ends_in_prose(before);
+        match is_wanted {
+            true if next.is_element => starts_line,
+            true => {
+                starts_line || stands_apart && !is_framed || goes_on_as_value && (stands_apart || !is_framed)
+            }
+            false => stands_apart && goes_on_as_value,
+        }
+    }
+
+    /// Whether the closer at `at` can be the end of the value, going by what stands around it.
+    fn ends_value(&self, header: &Header, at: usize, closer: &Markup) -> bool {
+        let before = &self.text[header.value_at..at];
+        let next_at = self.skip_blank(closer.end);
+        let is_mid_line = header.is_framed
+            && !raw::framing(before).is_empty()
+            && !before.trim_end_matches(' ').ends_with('\n');
+        if !header.is_closed_by(closer) {
+            let is_visible = closer.is_terminated || closer.word.len() >= 3 || closer.kind == Kind::Junk;
+            return is_visible && !self.is_talked_about(header, at) && self.may_follow_raw_value(header, at);
+        }
+        let is_last_word =
+            next_at == self.text.len() || self.markup(next_at).is_some_and(|next| header.is_closed_by(&next));
+        if is_last_word && (is_mid_line || self.is_talked_about(header, at)) {
+            return false;
+        }
+        self.may_follow_raw_value(header, closer.end)
+    }
+
+    /// Whether any closers at `at` are followed by a parameter, a call or the end.
+    fn may_follow_raw_value(&self, header: &Header, mut at: usize) -> bool {
+        let mut has_call_ended = false;
+        // A longer run of closers is a loop, which the value is no part of.
+        for _ in 0..32 {
+            at = self.skip_blank(at);
+            let Some(byte) = self.byte(at) else { return true };
+            if let Some(next) = self.header(at).filter(|_| !has_call_ended) {
+                return !next.is_element
+                    || header.is_element
+                    || self.declares(&next.key)
+                    || self.draft.name.is_none()
+                    || super::envelope::ARGUMENT_KEYS.contains(&next.key.as_str());
+            }
+            match self.markup(at) {
+                Some(markup) if markup.is_closer() => {
+                    let ends_call = markup.ends_call() || self.closes_shorthand(&markup);
+                    let is_group_end = super::envelope::ARGUMENT_KEYS.contains(&markup.word);
+                    if !ends_call
+                        && !has_call_ended
+                        && !is_group_end
+                        && !self.is_wrong_closer(header, &markup)
+                    {
+                        return self.is_half_written_closer(at);
+                    }
+                    (at, has_call_ended) = (markup.end, has_call_ended || ends_call);
+                }
+                Some(markup) if markup.starts_call() || markup.is(Role::End) => return true,
+                None if byte == b'>'
+                    || b"}\"".contains(&byte) && self.draft.repairs.has(Code::MixedSyntax) =>
+                {
+                    at += 1
+                }
+                None if byte == b'{' && self.draft.name.is_none() => return true,
+                None if byte == b'<' && !self.text[at..].contains('>') => return true,
+                _ => {
+                    return has_call_ended && !self.has_orphan_after(at, |markup| header.is_closed_by(markup));
+                }
+            }
+        }
+        true
+    }
+
+    /// Whether a closer comes before the next call does.
+    pub(super) fn has_orphan_after(&self, at: usize, is_wanted: impl Fn(&Markup) -> bool) -> bool {
+        let mut structure = self
+            .tags_from(at)
+            .filter(|(_, markup)| is_wanted(markup) || markup.is_exact && markup.starts_call());
+        structure.next().is_some_and(|(_, markup)| is_wanted(&markup)) || self.setting.fuel.is_spent()
+    }
+
+    /// Records what the value holds that could have been structure.
+    fn inspect(&mut self, header: &Header, end: usize) {
+        let mut open_keys = Vec::new();
+        for (at, markup) in self.tags_from(header.value_at).take_while(|(at, _)| *at < end) {
+            self.draft.is_doubtful |= markup.is_exact && markup.role().is_some_and(Role::is_opener);
+            if header.is_closed_by(&markup) {
+                self.draft.is_contested = true;
+                self.draft.is_doubtful |= self.skip_blank(markup.end) >= end;
+                if open_keys.pop().is_none() {
+                    // What follows an orphan closer may be the ruin of the next header.
+                    let line = self.text[self.skip_blank(markup.end).min(end)..end]
+                        .lines()
+                        .next()
+                        .unwrap_or_default();
+                    let words = line[..line.floor_char_boundary(64)]
+                        .split(|c: char| !c.is_alphanumeric() && c != '_');
+                    let is_ruin =
+                        !self.is_talked_about(header, at) && !self.text[markup.end..].starts_with(' ');
+                    self.draft.swallowed.extend(words.filter(|_| is_ruin).map(str::to_owned));
+                }
+            } else if let Some(inner) =
+                self.header(at).filter(|inner| !inner.is_element && !markup.is(Role::KeyClose))
+            {
+                self.draft.is_contested = true;
+                if !inner.key.is_empty() || !self.text[..at].trim_end().ends_with("</arg_key>") {
+                    open_keys.push(inner.key);
+                }
+            }
+        }
+        self.draft.swallowed.extend(open_keys);
+        self.draft.is_contested |= self.setting.fuel.is_spent();
+    }
+}

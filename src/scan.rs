@@ -1,0 +1,113 @@
+//! Looking ahead in text that may not have ended yet.
+//!
+//! Every question has three answers: yes, no, or [`More`]. An answer other than `More` never changes
+//! when text is added, which is why fragmentation cannot change a result.
+
+/// The answer depends on text that has not arrived.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct More;
+
+/// The output from some point on, as far as it is known.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Ahead<'a> {
+    pub text: &'a str,
+    /// Whether nothing will follow `text`.
+    pub is_final: bool,
+}
+
+impl<'a> Ahead<'a> {
+    /// How far a decision about prose may look. It bounds both the delay and the rescanning.
+    const WINDOW: usize = 200;
+
+    pub fn whole(text: &'a str) -> Self {
+        Self { text, is_final: true }
+    }
+
+    pub fn from(self, at: usize) -> Self {
+        Self { text: &self.text[at..], ..self }
+    }
+
+    /// The next few bytes, as if the output ended after them.
+    pub fn window(self) -> Self {
+        if self.is_final || self.text.len() < Self::WINDOW {
+            return self;
+        }
+        Self::whole(&self.text[..self.text.floor_char_boundary(Self::WINDOW)])
+    }
+
+    /// `answer`, if the end of the text is the end of the output.
+    pub fn at_end<T>(self, answer: T) -> Result<T, More> {
+        if self.is_final { Ok(answer) } else { Err(More) }
+    }
+
+    pub fn byte(self, at: usize) -> Result<Option<u8>, More> {
+        self.text.as_bytes().get(at).map_or_else(|| self.at_end(None), |&byte| Ok(Some(byte)))
+    }
+
+    pub fn has(self, at: usize, literal: &str) -> Result<bool, More> {
+        let rest = &self.text.as_bytes()[at..];
+        if rest.len() < literal.len() && literal.as_bytes().starts_with(rest) {
+            return self.at_end(false);
+        }
+        Ok(rest.starts_with(literal.as_bytes()))
+    }
+
+    /// Where the run of bytes that pass `belongs` ends.
+    pub fn run(self, at: usize, belongs: impl Fn(u8) -> bool) -> Result<usize, More> {
+        let end = run(self.text, at, belongs);
+        if end == self.text.len() { self.at_end(end) } else { Ok(end) }
+    }
+
+    pub fn skip_blank(self, at: usize) -> Result<usize, More> {
+        self.run(at, is_blank)
+    }
+}
+
+pub(crate) fn is_blank(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\n' | b'\t' | b'\r')
+}
+
+/// Bytes of a tool name, with any namespace or id around it.
+pub(crate) fn is_name(byte: u8) -> bool {
+    is_key(byte) || matches!(byte, b':' | b'/')
+}
+
+/// Bytes of an unquoted key.
+pub(crate) fn is_key(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || !byte.is_ascii() || matches!(byte, b'_' | b'-' | b'.' | b'$' | b'@')
+}
+
+/// Where the run of bytes that pass `belongs` ends.
+pub(crate) fn run(text: &str, at: usize, belongs: impl Fn(u8) -> bool) -> usize {
+    at + text.as_bytes()[at..].iter().take_while(|&&byte| belongs(byte)).count()
+}
+
+pub(crate) fn skip_blank(text: &str, at: usize) -> usize {
+    run(text, at, is_blank)
+}
+
+pub(crate) fn trailing_blank(bytes: &[u8]) -> usize {
+    bytes.iter().rev().take_while(|&&byte| is_blank(byte)).count()
+}
+
+pub(crate) fn all_blank(text: &str) -> bool {
+    text.bytes().all(is_blank)
+}
+
+/// Whether markup that follows `before` is being talked about: it stands after a word and a space,
+/// or after a quote.
+pub(crate) fn ends_in_prose(before: &str) -> bool {
+    match before.as_bytes().last() {
+        Some(b'`' | b'"' | b'\'') => true,
+        Some(b' ') => before.bytes().rfind(|&byte| byte != b' ').is_some_and(|byte| byte != b'\n'),
+        _ => false,
+    }
+}
+
+/// Whether `text` opens more `<word` elements than it closes.
+pub(crate) fn leaves_open(text: &str, word: &str) -> bool {
+    let before_each = || memchr::memmem::find_iter(text.as_bytes(), word).map(|at| &text[..at]);
+    !word.is_empty()
+        && before_each().filter(|before| before.ends_with('<')).count()
+            > before_each().filter(|before| before.ends_with("</")).count()
+}

@@ -1,0 +1,182 @@
+//! What a schema says about a value's type and keys, seen through `$ref`, `anyOf`, `oneOf` and `allOf`.
+//!
+//! A shape guides reading. Whether a value is valid is for the validator to say.
+
+use std::ops::BitOr;
+
+use crate::json::Json;
+
+/// How many subschemas may apply to one value. This stops cyclic and exploding schemas.
+const MAX_SUBSCHEMAS: usize = 1024;
+
+/// A set of JSON types.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Kinds(u8);
+
+impl Kinds {
+    pub const NULL: Self = Self(1);
+    pub const BOOLEAN: Self = Self(2);
+    pub const INTEGER: Self = Self(4);
+    pub const NUMBER: Self = Self(4 | 8);
+    pub const STRING: Self = Self(16);
+    pub const ARRAY: Self = Self(32);
+    pub const OBJECT: Self = Self(64);
+    pub const ANY: Self = Self(127);
+
+    pub fn of(value: &Json) -> Self {
+        match value {
+            Json::Null => Self::NULL,
+            Json::Bool(_) => Self::BOOLEAN,
+            Json::Number(_) => Self::NUMBER,
+            Json::String(_) => Self::STRING,
+            Json::Array(_) => Self::ARRAY,
+            Json::Object(_) => Self::OBJECT,
+        }
+    }
+
+    fn named(name: &str) -> Self {
+        match standard_type(name) {
+            Some("null") => Self::NULL,
+            Some("boolean") => Self::BOOLEAN,
+            Some("integer") => Self::INTEGER,
+            Some("number") => Self::NUMBER,
+            Some("string") => Self::STRING,
+            Some("array") => Self::ARRAY,
+            Some("object") => Self::OBJECT,
+            _ => Self::ANY,
+        }
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+impl BitOr for Kinds {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// The JSON Schema name of a type, which agents also write in capitals or as Python does.
+pub(super) fn standard_type(name: &str) -> Option<&'static str> {
+    const SPELLINGS: [(&str, &str); 7] = [
+        ("string", "str"),
+        ("integer", "int"),
+        ("object", "dict"),
+        ("array", "list"),
+        ("boolean", "bool"),
+        ("number", "float"),
+        ("null", "none"),
+    ];
+    let spelt =
+        |(json, python): &&(&str, &str)| name.eq_ignore_ascii_case(json) || name.eq_ignore_ascii_case(python);
+    SPELLINGS.iter().find(spelt).map(|spelling| spelling.0)
+}
+
+/// The subschemas that may apply to one value.
+#[derive(Debug, Clone)]
+pub(crate) struct Shape<'a> {
+    root: &'a Json,
+    nodes: Vec<&'a Json>,
+    kinds: Kinds,
+}
+
+impl<'a> Shape<'a> {
+    /// The shape of a value that nothing is known about.
+    pub const UNKNOWN: Self = Self { root: &Json::Null, nodes: Vec::new(), kinds: Kinds::ANY };
+
+    pub(super) fn of(root: &'a Json) -> Self {
+        Self::union(root, [root])
+    }
+
+    pub(super) fn union(root: &'a Json, schemas: impl IntoIterator<Item = &'a Json>) -> Self {
+        let mut shape = Self { root, ..Self::UNKNOWN };
+        let kinds = schemas.into_iter().map(|schema| shape.expand(schema)).reduce(BitOr::bitor);
+        Self { kinds: kinds.unwrap_or(Kinds::ANY), ..shape }
+    }
+
+    /// Adds `schema` and all that it applies in place. Returns the types that it allows.
+    fn expand(&mut self, schema: &'a Json) -> Kinds {
+        if self.is_exhausted() {
+            return Kinds::ANY;
+        }
+        self.nodes.push(schema);
+        let mut allowed = Kinds::ANY;
+        for (keyword, value) in schema.members() {
+            let items = value.items().iter();
+            let kinds = match keyword.as_str() {
+                "type" => {
+                    items.chain([value]).filter_map(Json::as_str).map(Kinds::named).reduce(BitOr::bitor)
+                }
+                "enum" => items.map(Kinds::of).reduce(BitOr::bitor),
+                "const" => Some(Kinds::of(value)),
+                "$ref" => self.target(value).map(|target| self.expand(target)),
+                "anyOf" | "oneOf" => items.map(|branch| self.expand(branch)).reduce(BitOr::bitor),
+                "allOf" => items.map(|branch| self.expand(branch)).reduce(|a, b| Kinds(a.0 & b.0)),
+                "if" | "then" | "else" => Some(self.expand(value) | Kinds::ANY),
+                _ => None,
+            };
+            allowed.0 &= kinds.unwrap_or(Kinds::ANY).0;
+        }
+        if schema.get("nullable") == Some(&Json::Bool(true)) { allowed | Kinds::NULL } else { allowed }
+    }
+
+    /// Follows a reference within the schema. No other kind is ever followed.
+    fn target(&self, reference: &Json) -> Option<&'a Json> {
+        let path =
+            reference.as_str()?.strip_prefix('#').filter(|path| path.is_empty() || path.starts_with('/'))?;
+        path.split('/').skip(1).try_fold(self.root, |node, step| {
+            let key = step.replace("%20", " ").replace("~1", "/").replace("~0", "~");
+            node.get(&key).or_else(|| node.items().get(key.parse::<usize>().ok()?))
+        })
+    }
+
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.nodes.len() >= MAX_SUBSCHEMAS
+    }
+
+    fn keyword(&self, name: &'a str) -> impl Iterator<Item = &'a Json> {
+        self.nodes.iter().filter_map(move |node| node.get(name))
+    }
+
+    pub fn kinds(&self) -> Kinds {
+        self.kinds
+    }
+
+    /// The declared keys, in the schema's order.
+    pub fn keys(&self) -> impl Iterator<Item = &'a str> {
+        self.keyword("properties").flat_map(Json::members).map(|(key, _)| key.as_str())
+    }
+
+    pub fn declares(&self, key: &str) -> bool {
+        let required = || self.keyword("required").flat_map(Json::items).filter_map(Json::as_str);
+        self.keys().chain(required()).any(|declared| declared == key)
+    }
+
+    /// Whether the schema invites keys that it does not declare, rather than merely not forbidding them.
+    pub fn is_open(&self) -> bool {
+        self.keyword("properties").next().is_none()
+            || self.keyword("patternProperties").next().is_some()
+            || self.keyword("additionalProperties").any(|extra| *extra != Json::Bool(false))
+    }
+
+    pub fn property(&self, key: &str) -> Self {
+        let mut declared = self.keyword("properties").filter_map(|properties| properties.get(key)).peekable();
+        if declared.peek().is_some() {
+            return Self::union(self.root, declared);
+        }
+        Self::union(self.root, self.keyword("additionalProperties"))
+    }
+
+    pub fn item(&self, index: usize) -> Self {
+        let item_of = |node: &&'a Json| {
+            let items = node.get("items");
+            let positional = node.get("prefixItems").or(items).and_then(|tuple| tuple.items().get(index));
+            positional.or(items)
+        };
+        Self::union(self.root, self.nodes.iter().filter_map(item_of))
+    }
+}

@@ -1,0 +1,132 @@
+//! Checks arguments against a tool's schema. Schemas come from API clients, so nothing is ever fetched
+//! and patterns run in linear time.
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{PatternOptions, ValidationError, Validator};
+use serde_json::{Value, json};
+
+use super::Tool;
+use super::shape::{Shape, standard_type};
+use crate::json::{Json, pointer};
+use crate::{Code, Issue};
+
+/// Enough to tell a model what to change.
+const MAX_PROBLEMS: usize = 8;
+
+impl Tool {
+    /// How `arguments` break the schema, or `Err` if the schema cannot be compiled.
+    pub fn problems(&self, arguments: &Value) -> Result<Vec<Issue>, Issue> {
+        match self.validator.get_or_init(|| compile(&self.schema)) {
+            Ok(validator) if validator.is_valid(arguments) => Ok(Vec::new()),
+            Ok(validator) => {
+                Ok(validator.iter_errors(arguments).take(MAX_PROBLEMS).map(|e| describe(&e)).collect())
+            }
+            Err(why) => Err(Issue::new(
+                Code::UnusableSchema,
+                format!(
+                    "The call is malformed, and the schema of `{}` cannot check a repair: {why}",
+                    self.name
+                ),
+            )),
+        }
+    }
+}
+
+fn compile(schema: &Json) -> Result<Validator, String> {
+    if explodes(schema, schema) {
+        return Err("its references form a cycle or expand too far".to_owned());
+    }
+    let mut schema = schema.to_value();
+    modernise(&mut schema);
+    jsonschema::options()
+        .offline()
+        .should_validate_formats(false)
+        .with_pattern_options(PatternOptions::regex())
+        .build(&schema)
+        .map_err(|error| error.masked().to_string())
+}
+
+fn explodes(root: &Json, node: &Json) -> bool {
+    node.get("$ref").is_some() && Shape::union(root, [node]).is_exhausted()
+        || node.children().any(|child| explodes(root, child))
+}
+
+/// Rewrites what agents send in older or looser styles as draft 2020-12.
+fn modernise(schema: &mut Value) {
+    let Value::Object(keywords) = schema else { return };
+    keywords.remove("$schema");
+    if keywords.get("items").is_some_and(Value::is_array) {
+        let (tuple, rest) = (keywords.remove("items"), keywords.remove("additionalItems"));
+        keywords.extend(tuple.map(|tuple| ("prefixItems".to_owned(), tuple)));
+        keywords.extend(rest.map(|rest| ("items".to_owned(), rest)));
+    }
+    for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+        if keywords.get(exclusive).is_some_and(Value::is_boolean)
+            && keywords.remove(exclusive) == Some(true.into())
+        {
+            let limit = keywords.remove(bound);
+            keywords.extend(limit.map(|limit| (exclusive.to_owned(), limit)));
+        }
+    }
+    keywords.retain(|keyword, value| !value.is_null() || keyword == "const");
+    for (keyword, value) in keywords.iter_mut() {
+        match (keyword.as_str(), value) {
+            ("type", Value::Array(names)) => names.iter_mut().for_each(respell_type),
+            ("type", name) => respell_type(name),
+            ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
+                named.values_mut().for_each(modernise);
+            }
+            ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(listed)) => {
+                listed.iter_mut().for_each(modernise)
+            }
+            ("items" | "additionalProperties" | "not" | "if" | "then" | "else", single) => modernise(single),
+            _ => {}
+        }
+    }
+    if keywords.remove("nullable") == Some(true.into()) {
+        // Widening in place keeps references into the schema valid; only a combinator forces a wrapper.
+        if ["$ref", "anyOf", "oneOf", "allOf", "const"].iter().any(|keyword| keywords.contains_key(*keyword))
+        {
+            *schema = json!({"anyOf": [schema.take(), {"type": "null"}]});
+            return;
+        }
+        for (keyword, null) in [("type", json!("null")), ("enum", Value::Null)] {
+            match keywords.get_mut(keyword) {
+                Some(Value::Array(allowed)) if !allowed.contains(&null) => allowed.push(null),
+                Some(single @ Value::String(_)) if *single != null => *single = json!([single.take(), null]),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn respell_type(name: &mut Value) {
+    if let Some(standard) = name.as_str().and_then(standard_type) {
+        *name = standard.into();
+    }
+}
+
+fn describe(error: &ValidationError) -> Issue {
+    let path = error.instance_path().to_string();
+    match error.kind() {
+        ValidationErrorKind::Required { property } => {
+            let key = property.as_str().unwrap_or_default();
+            Issue::new(Code::MissingParameter, format!("The required parameter `{key}` is missing."))
+                .at(pointer(&path, key))
+        }
+        ValidationErrorKind::AdditionalProperties { unexpected } if !unexpected.is_empty() => {
+            unknown_parameter(&path, &unexpected[0])
+        }
+        _ => {
+            // Masked, because the value may be megabytes long.
+            let subject =
+                if path.is_empty() { "The call".to_owned() } else { format!("The value at `{path}`") };
+            Issue::new(Code::SchemaViolation, format!("{}.", error.masked_with(subject))).at(path)
+        }
+    }
+}
+
+pub(crate) fn unknown_parameter(parent: &str, key: &str) -> Issue {
+    Issue::new(Code::UnknownParameter, format!("There is no parameter named {}.", crate::issue::excerpt(key)))
+        .at(pointer(parent, key))
+}

@@ -1,0 +1,105 @@
+//! Follows Markdown's code spans and fences, inside which markup is only text.
+
+use crate::scan;
+
+/// A run of backticks or tildes.
+#[derive(Debug, Clone, Copy)]
+struct Run {
+    byte: u8,
+    len: usize,
+    starts_line: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct CodeQuotes {
+    /// The run that is being written.
+    run: Option<Run>,
+    fence: Option<Run>,
+    /// Whether the fence was opened on this line.
+    is_fence_line: bool,
+    /// The length of the run that opened a span on this line, or 0.
+    span: usize,
+    /// Whether the span holds more than one word.
+    span_has_text: bool,
+    /// The blank bytes that the line begins with.
+    indent: usize,
+    line_has_text: bool,
+}
+
+impl CodeQuotes {
+    pub fn is_in_span(&self) -> bool {
+        self.span > 0
+    }
+
+    pub fn is_in_fence(&self) -> bool {
+        self.fence.is_some()
+    }
+
+    pub fn is_at_line_start(&self) -> bool {
+        !self.line_has_text
+    }
+
+    /// Whether the line is indented far enough to be code.
+    pub fn is_indented(&self) -> bool {
+        self.indent >= 4
+    }
+
+    /// Forgets a quote that never closes.
+    pub fn abandon(&mut self) {
+        (self.span, self.fence) = (0, None);
+    }
+
+    pub fn advance(&mut self, text: &str) {
+        for byte in text.bytes() {
+            // Most bytes are in the middle of a line, and mean nothing.
+            if matches!(byte, b'`' | b'\n') || !self.line_has_text || self.run.is_some() || self.span >= 3 {
+                self.step(byte);
+            }
+        }
+    }
+
+    pub fn step(&mut self, byte: u8) {
+        self.settle(Some(byte));
+        match byte {
+            b'\n' => {
+                // Models also open a fence at the end of a sentence.
+                if self.span >= 3 && !self.span_has_text {
+                    self.fence = Some(Run { byte: b'`', len: self.span, starts_line: false });
+                }
+                *self = Self { fence: self.fence, ..Self::default() };
+            }
+            _ if scan::is_blank(byte) && !self.line_has_text => {
+                self.indent += if byte == b'\t' { 4 } else { 1 }
+            }
+            _ => {
+                if let Some(run) = &mut self.run {
+                    run.len += 1;
+                } else if byte == b'`' || byte == b'~' && !self.line_has_text {
+                    self.run = Some(Run { byte, len: 1, starts_line: !self.line_has_text });
+                } else {
+                    self.span_has_text |= !byte.is_ascii_alphanumeric() && byte != b'\r';
+                }
+                self.line_has_text = true;
+            }
+        }
+    }
+
+    /// Acts on the current run, if `next` ends it.
+    pub fn settle(&mut self, next: Option<u8>) {
+        let Some(run) = self.run.take_if(|run| Some(run.byte) != next) else { return };
+        match self.fence {
+            Some(fence) => {
+                let has_info = next.is_some_and(|byte| byte.is_ascii_alphanumeric());
+                let may_close = self.is_fence_line || run.starts_line && !has_info;
+                if may_close && run.byte == fence.byte && run.len >= fence.len {
+                    self.fence = None;
+                }
+            }
+            None if run.starts_line && run.len >= 3 => (self.fence, self.is_fence_line) = (Some(run), true),
+            None if run.byte != b'`' => {}
+            None if self.span == 0 => (self.span, self.span_has_text) = (run.len, false),
+            None if self.span == run.len => self.span = 0,
+            None => {}
+        }
+    }
+}

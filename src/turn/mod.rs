@@ -1,0 +1,240 @@
+//! The turn machine: it decides, from left to right, what each stretch of the output is.
+//!
+//! Each step either takes some bytes for good or waits for more, keeping its place so that it scans
+//! nothing twice. When the turn ends, the same steps run over what is left, with nothing to wait for.
+
+mod calls;
+mod channel;
+mod code;
+mod harmony;
+mod probe;
+mod prompt;
+mod prose;
+mod reasoning;
+mod record;
+mod settle;
+mod stall;
+
+use calls::{Entry, Hold};
+use code::CodeQuotes;
+use reasoning::{Draft, Parked};
+pub use record::Events;
+use record::{Record, Voice};
+pub(crate) use stall::BlankRun;
+use stall::{BLANK_IN_CALL, BLANK_IN_TEXT, Repeats};
+
+use crate::dialect::{Marker, Syntax};
+use crate::read::{CallReader, Extent};
+use crate::rescue::{Fuel, Gate};
+use crate::scan::{self, Ahead, More};
+use crate::{Code, Issue, Reason, State, Verdict};
+
+/// The number of bytes that a step has taken. A step that only changes the mode takes none.
+type Step = Result<usize, More>;
+
+#[derive(Debug, Default)]
+enum Mode {
+    /// Content or reasoning.
+    #[default]
+    Prose,
+    /// At markup inside a code quote, to see whether the quote closes.
+    Quoted {
+        quotes: CodeQuotes,
+        scanned: usize,
+    },
+    /// At what may be a call inside reasoning.
+    Draft(Draft),
+    Call(CallReader, Entry),
+    /// At what only the salvage can judge.
+    Hold(Hold),
+    /// Inside a call that has been rejected for its size.
+    Skip {
+        extent: Extent,
+        taken: usize,
+        kept: usize,
+        ends_with_brackets: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Section {
+    Closed,
+    /// Open, with no call in it yet.
+    Empty,
+    Open,
+}
+
+#[derive(Debug)]
+pub(crate) struct Machine {
+    syntax: &'static Syntax,
+    gate: Gate,
+    pub record: Record,
+    mode: Mode,
+    /// The marker that will end the reasoning, while the reasoning lasts.
+    reasoning_closer: Option<&'static str>,
+    quotes: CodeQuotes,
+    section: Section,
+    /// Where in the output the undecided text begins.
+    offset: usize,
+    /// Whether the undecided text is an opener that waits to see what follows.
+    is_at_opener: bool,
+    /// Whether a header has declared the content to be the answer, and so no call.
+    is_final_message: bool,
+    repeats: Repeats,
+    parked: Option<Parked>,
+    end: Option<End>,
+}
+
+/// What is known only when the turn has ended.
+#[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent observations, not a state")]
+struct End {
+    reason: Reason,
+    is_stalled: bool,
+    /// Whether the output ended inside a call or a marker.
+    is_cut_short: bool,
+    /// Whether the rest of the answer lies in a fence that never closes.
+    is_in_open_fence: bool,
+    /// Whether nothing but calls and closers is left.
+    has_only_calls: bool,
+    /// Up to this offset, every call is known to be followed by prose.
+    prose_at: usize,
+    rescues: usize,
+    fuel: Fuel,
+}
+
+impl Machine {
+    pub fn new(syntax: &'static Syntax, gate: Gate, wants_deltas: bool) -> Self {
+        let mut record = Record::default();
+        record.wants_deltas = wants_deltas;
+        Self {
+            syntax,
+            gate,
+            record,
+            mode: Mode::Prose,
+            reasoning_closer: None,
+            quotes: CodeQuotes::default(),
+            section: Section::Closed,
+            offset: 0,
+            is_at_opener: false,
+            is_final_message: false,
+            repeats: Repeats::default(),
+            parked: None,
+            end: None,
+        }
+    }
+
+    /// Decides as much of `text` as it can, and returns how much that is. The rest must come again.
+    pub fn run(&mut self, text: &str) -> usize {
+        let mut taken = 0;
+        while let Ok(len) = self.step(Ahead { text: &text[taken..], is_final: self.end.is_some() }) {
+            (taken, self.offset) = (taken + len, self.offset + len);
+        }
+        taken
+    }
+
+    fn step(&mut self, ahead: Ahead) -> Step {
+        match self.mode {
+            Mode::Prose => self.prose(ahead),
+            Mode::Call(..) => self.call(ahead),
+            Mode::Quoted { .. } => self.quoted(ahead),
+            Mode::Draft(_) => self.draft(ahead),
+            Mode::Hold(_) => self.hold(ahead),
+            Mode::Skip { .. } => self.skip(ahead),
+        }
+    }
+
+    pub fn finish(&mut self, rest: &str, reason: Reason, ends_in_blank_run: bool) {
+        let is_stalled = ends_in_blank_run || self.repeats.is_looping();
+        let fuel = Fuel::for_bytes(rest.len() + self.parked.as_ref().map_or(0, Parked::len));
+        self.end = Some(End { reason, is_stalled, fuel, ..End::default() });
+        let taken = self.run(rest);
+        debug_assert_eq!(taken, rest.len(), "nothing waits when the turn is over");
+        self.lift_parked();
+        self.record.close();
+        self.record.turn.verdict = self.verdict();
+    }
+
+    fn verdict(&self) -> Verdict {
+        let (Some(end), turn) = (&self.end, &self.record.turn) else { return Verdict::Ok };
+        match end.reason {
+            Reason::Cancel => Verdict::Cancelled,
+            _ if end.is_stalled => Verdict::Stalled,
+            Reason::Length => Verdict::Truncated,
+            _ if end.is_cut_short || self.section == Section::Empty => Verdict::Truncated,
+            _ if !turn.rejected.is_empty() => Verdict::Rejected,
+            _ if turn.tool_calls.iter().any(|call| !call.repairs.is_empty()) => Verdict::Rescued,
+            _ if turn.tool_calls.is_empty() && scan::all_blank(&turn.content) => Verdict::Silent,
+            _ => Verdict::Ok,
+        }
+    }
+
+    pub fn state(&self) -> State {
+        match self.mode {
+            _ if self.is_finished() => State::Finished,
+            _ if self.reasoning_closer.is_some() => State::Reasoning,
+            Mode::Call(..) => State::Call,
+            Mode::Prose if self.is_at_opener || self.section == Section::Empty => State::Call,
+            Mode::Hold(_) | Mode::Skip { .. } => State::Holding,
+            _ => State::Content,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.end.is_some()
+    }
+
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// Whether a special token is part of the markup.
+    pub fn uses(&self, token: &str) -> bool {
+        self.syntax.uses(token)
+    }
+
+    pub fn may_be_in_value(&self) -> bool {
+        match &self.mode {
+            Mode::Call(reader, _) => reader.is_in_value(),
+            Mode::Hold(_) | Mode::Draft(_) | Mode::Quoted { .. } => true,
+            Mode::Prose | Mode::Skip { .. } => false,
+        }
+    }
+
+    /// Reports a stall, if `len` blank bytes in a row are one at this place.
+    pub fn check_blank_run(&mut self, len: usize) -> bool {
+        let limit = match &self.mode {
+            Mode::Call(reader, _) if reader.is_in_value() => return false,
+            Mode::Call(reader, _) if !reader.is_whole(self.syntax) => BLANK_IN_CALL,
+            Mode::Hold(hold) if hold.expects_structure(self.syntax) => BLANK_IN_CALL,
+            Mode::Prose if self.state() == State::Call => BLANK_IN_CALL,
+            _ => BLANK_IN_TEXT,
+        };
+        if len >= limit {
+            self.record.stall(Issue::new(
+                Code::BlankRun,
+                format!("The output ran on with {len} blank bytes in a row."),
+            ));
+        }
+        len >= limit
+    }
+
+    /// Counts a marker that stands `at` bytes into the undecided text.
+    fn count_marker(&mut self, marker: &'static Marker, at: usize) {
+        if self.repeats.see(marker, self.offset + at) {
+            let message =
+                format!("The output repeated `{}` {} times in a row.", marker.text, stall::MARKER_LOOP);
+            self.record.stall(Issue::new(Code::MarkerLoop, message));
+        }
+    }
+
+    fn voice(&self) -> Voice {
+        if self.reasoning_closer.is_some() { Voice::Reasoning } else { Voice::Content }
+    }
+
+    fn cut_short(&mut self) {
+        if let Some(end) = &mut self.end {
+            end.is_cut_short = true;
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! Whether some text could begin a call. A probe looks only a little way ahead, and errs towards a call
+//! where a marker announced one and towards prose where none did.
+
+use super::calls::{Claim, Entry};
+use crate::dialect::{Lexicon, Marker, Role, Syntax};
+use crate::rescue::markup::{Kind, Markup};
+use crate::rescue::{Gate, NAME_KEYS};
+use crate::scan::{self, Ahead, More};
+use crate::tools::Tool;
+use crate::{Code, Toolset, UnknownTools};
+
+/// What follows an opener.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Sequel {
+    Call,
+    /// The first call or the end of a section, after any noise up to this point.
+    Section {
+        noise: usize,
+    },
+    /// The same opener again.
+    Repetition,
+    /// Its own closer, in the middle of a sentence.
+    Mention,
+    Prose,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Probe<'a> {
+    pub syntax: &'static Syntax,
+    pub gate: &'a Gate,
+}
+
+impl<'a> Probe<'a> {
+    fn tools(self) -> impl Iterator<Item = &'a Tool> {
+        self.gate.tools.iter().flat_map(Toolset::all)
+    }
+
+    pub fn after_opener(self, opener: &Marker, ahead: Ahead, starts_line: bool) -> Result<Sequel, More> {
+        let next = ahead.skip_blank(opener.len())?;
+        let is_section = opener.role == Role::SectionOpen;
+        let follower = self.syntax.markers.at(ahead, next)?;
+        match follower.map(|marker| (marker.role, next + marker.len())) {
+            Some((role, _)) if role == opener.role => return Ok(Sequel::Repetition),
+            Some((Role::CallClose | Role::SectionClose, end)) if !starts_line && opener.is_plain() => {
+                if ahead.byte(end)? == Some(b' ') {
+                    return Ok(Sequel::Mention);
+                }
+            }
+            Some((Role::CallOpen | Role::SectionClose, _)) if is_section => {
+                return Ok(Sequel::Section { noise: opener.len() });
+            }
+            Some((Role::ReasoningOpen | Role::ReasoningClose, _)) => return Ok(Sequel::Prose),
+            None if self
+                .syntax
+                .markers
+                .fragment(&ahead.text[next..])
+                .is_some_and(|part| part.of.role == opener.role) =>
+            {
+                return Ok(Sequel::Repetition);
+            }
+            _ => {}
+        }
+        if self.begins_call(ahead, next)? {
+            return Ok(Sequel::Call);
+        }
+        let mut at = next;
+        while is_section && let Some(lead) = self.syntax.markers.next_lead(ahead.text, at) {
+            match self.syntax.markers.at(ahead, lead)? {
+                Some(marker) if marker.role == Role::CallOpen => return Ok(Sequel::Section { noise: lead }),
+                Some(_) => return Ok(Sequel::Prose),
+                None => at = lead + 1,
+            }
+        }
+        if is_section { ahead.at_end(Sequel::Prose) } else { Ok(Sequel::Prose) }
+    }
+
+    /// Like [`Self::begins_call`], after an opener that is garbled or foreign and so proves little.
+    pub fn surely_begins_call(self, ahead: Ahead, at: usize) -> Result<bool, More> {
+        let at = ahead.skip_blank(at)?;
+        match ahead.byte(at)? {
+            Some(b'{' | b'[') => self.begins_envelope(ahead, at, true),
+            Some(b'<') => Ok(self.tag(ahead, at)?.is_some_and(|tag| {
+                tag.starts_call()
+                    || tag.kind == Kind::Element && (tag.word == "name" || self.gate.offers(tag.word))
+            })),
+            Some(_) => {
+                let word = &ahead.text[at..ahead.run(at, scan::is_name)?];
+                Ok((word.starts_with("call:") || self.resolves(word)) && self.begins_call(ahead, at)?)
+            }
+            None => Ok(false),
+        }
+    }
+
+    fn resolves(self, word: &str) -> bool {
+        let name = word.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(':').unwrap_or(word);
+        !name.is_empty() && self.gate.resolve(name).is_ok()
+    }
+
+    /// Whether what stands at `at`, after an opener, could be a call.
+    fn begins_call(self, ahead: Ahead, at: usize) -> Result<bool, More> {
+        let is_lead_in = |byte| scan::is_blank(byte) || b"{[(\"'=:>".contains(&byte);
+        let start = ahead.run(at, is_lead_in)?;
+        let lead_in = &ahead.text[at..start];
+        let end = match ahead.byte(start)? {
+            None | Some(b'<' | b'}' | b']') => return Ok(true),
+            Some(b'`') => {
+                let body =
+                    ahead.skip_blank(ahead.run(start, |byte| byte == b'`' || byte.is_ascii_alphabetic())?)?;
+                return Ok(
+                    ahead.has(start, "```")? && matches!(ahead.byte(body)?, None | Some(b'{' | b'[' | b'<'))
+                );
+            }
+            _ if lead_in.contains('{') && lead_in.ends_with(['"', '\'']) => return Ok(true),
+            _ => ahead.run(start, scan::is_name)?,
+        };
+        let word = &ahead.text[start..end];
+        let after_quote = ahead.run(end, |byte| byte == b'"' || byte == b'\'')?;
+        let next = ahead.skip_blank(after_quote)?;
+        let is_glued = next == after_quote;
+        let ends_name = |at| {
+            let marker = self.syntax.markers.at(ahead, at)?;
+            Ok(marker.is_some_and(|marker| {
+                !matches!(marker.role, Role::CallOpen | Role::SectionOpen | Role::End | Role::ReasoningOpen)
+            }))
+        };
+        Ok(match ahead.byte(next)? {
+            _ if word.is_empty() => false,
+            _ if word.starts_with("call:") || lead_in.contains('{') && word.contains(':') => true,
+            None => self.syntax.names_in_text() || lead_in.contains('{'),
+            Some(b'{' | b'=') => true,
+            Some(b'(' | b':' | b'>') if is_glued => true,
+            Some(b'`') => ahead.has(next, "```")? && self.resolves(word),
+            Some(b'<' | b'[') => ends_name(next)? || self.resolves(word),
+            Some(_) if self.resolves(word) && ahead.text[end..next].contains('\n') => true,
+            // A name, and then a key that has lost its opener.
+            Some(_) => {
+                let key_end = ahead.run(next, scan::is_key)?;
+                self.syntax.markers.at(ahead, key_end)?.is_some_and(|marker| marker.role == Role::KeyClose)
+            }
+        })
+    }
+
+    /// The tag at `at`, once it is complete.
+    fn tag<'t>(self, ahead: Ahead<'t>, at: usize) -> Result<Option<Markup<'t>>, More> {
+        let word_end = ahead.run(at + 1, |byte| scan::is_key(byte) || b"|/".contains(&byte))?;
+        if word_end == at + 1 {
+            return Ok(None);
+        }
+        let end = ahead.run(word_end, |byte| !b">\n<".contains(&byte))?;
+        Ok(Markup::at(&ahead.text[..ahead.text.len().min(end + 1)], at, self.syntax))
+    }
+
+    /// The call without a marker that a line begins with, if any.
+    pub fn unmarked(self, ahead: Ahead, opens_answer: bool) -> Result<Option<Entry>, More> {
+        let bare = Entry::flawed(Claim::Bare, Code::MissingOpener);
+        let first = ahead.text.as_bytes()[0];
+        if first == b'<' {
+            return self.unmarked_tag(ahead);
+        }
+        if first == b'`' || first == b'~' {
+            return Ok((opens_answer && self.may_rescue() && self.begins_fence_of_calls(ahead)?)
+                .then_some(Entry::sound(Claim::Fenced)));
+        }
+        if self.syntax.is_auto() {
+            return Ok(None);
+        }
+        if first != b'{' && first != b'[' {
+            return self.unmarked_name(ahead);
+        }
+        let is_opening = opens_answer && self.syntax.has_markerless_form();
+        let takes_any_name =
+            is_opening && (self.gate.tools.is_none() || self.gate.policy.unknown_tools == UnknownTools::Pass);
+        let is_call = (is_opening || self.may_rescue()) && self.begins_envelope(ahead, 0, takes_any_name)?;
+        Ok(is_call.then_some(if is_opening { Entry::sound(Claim::Opening) } else { bare }))
+    }
+
+    pub fn may_rescue(self) -> bool {
+        self.gate.tools.is_some() && self.gate.policy.rescue
+    }
+
+    fn begins_fence_of_calls(self, ahead: Ahead) -> Result<bool, More> {
+        if !ahead.has(0, "```")? && !ahead.has(0, "~~~")? {
+            return Ok(false);
+        }
+        let body = ahead.skip_blank(ahead.run(0, |byte| scan::is_key(byte) || b"`~".contains(&byte))?)?;
+        if matches!(ahead.byte(body)?, None | Some(b'`' | b'~')) {
+            return Ok(false);
+        }
+        let is_marked = self.syntax.markers.at(ahead, body)?.is_some_and(|marker| marker.role.starts_call());
+        Ok(is_marked || self.unmarked(ahead.from(body), false)?.is_some())
+    }
+
+    fn unmarked_tag(self, ahead: Ahead) -> Result<Option<Entry>, More> {
+        let Some(tag) = self.tag(ahead, 0)?.filter(|_| !self.syntax.is_auto()) else { return Ok(None) };
+        let entry = match tag.kind {
+            Kind::Is(Role::NameOpen) => Some(Entry::flawed(Claim::Headed, Code::WrongWrapper)),
+            Kind::Is(Role::CallOpen) if self.surely_begins_call(ahead, tag.end)? => {
+                Some(Entry::flawed(Claim::Headed, Code::WrongWrapper))
+            }
+            Kind::Element if self.may_rescue() && self.begins_shorthand(ahead, &tag)? => {
+                Some(Entry::flawed(Claim::Bare, Code::MissingOpener))
+            }
+            _ => None,
+        };
+        Ok(entry)
+    }
+
+    fn begins_shorthand(self, ahead: Ahead, tag: &Markup) -> Result<bool, More> {
+        let Some(tool) = self.tools().find(|tool| tool.name == tag.word) else { return Ok(false) };
+        let next = ahead.skip_blank(tag.end)?;
+        Ok(match ahead.byte(next)? {
+            Some(b'<') => self
+                .tag(ahead, next)?
+                .is_some_and(|inner| inner.is(Role::ValueOpen) || tool.declares(inner.word)),
+            byte => byte == Some(b'{'),
+        })
+    }
+
+    /// In a dialect whose names stand as text: a name, and then the start of arguments.
+    fn unmarked_name(self, ahead: Ahead) -> Result<Option<Entry>, More> {
+        if !self.syntax.names_in_text() {
+            return Ok(None);
+        }
+        let lexicon = self.syntax.lexicon();
+        let mut could_be_name =
+            ahead.has(0, "function")? || lexicon == Lexicon::Gemma && ahead.has(0, "call:")?;
+        for tool in self.tools() {
+            could_be_name = could_be_name || ahead.has(0, &tool.name)?;
+        }
+        if !could_be_name {
+            return Ok(None);
+        }
+        let end = ahead.run(0, scan::is_name)?;
+        let word = &ahead.text[..end];
+        let next = ahead.skip_blank(end)?;
+        let is_inner = |marker: &Marker| {
+            matches!(marker.role, Role::Separator | Role::IdOpen | Role::KeyOpen | Role::KeyClose)
+        };
+        let claim = match ahead.byte(end)? {
+            Some(b'{' | b'(') if word.starts_with("call:") => Claim::Headed,
+            Some(b'(') if lexicon == Lexicon::Python && self.may_rescue() && self.gate.offers(word) => {
+                Claim::Bare
+            }
+            Some(b'{') if self.may_rescue() && self.gate.offers(word) => Claim::Bare,
+            _ if self.syntax.markers.at(ahead, next)?.is_some_and(is_inner) => Claim::Headed,
+            _ => return Ok(None),
+        };
+        Ok(Some(Entry::flawed(claim, Code::MissingOpener)))
+    }
+
+    /// Whether the brackets at `at` begin with the name of a tool, in a place where a name belongs.
+    fn begins_envelope(self, ahead: Ahead, mut at: usize, takes_any_name: bool) -> Result<bool, More> {
+        let mut follows_name_key = false;
+        let mut skips_value = false;
+        let first = at;
+        loop {
+            let start = ahead.run(at, |byte| scan::is_blank(byte) || b"[{\"':=,".contains(&byte))?;
+            let is_name = if follows_name_key { scan::is_name } else { scan::is_key };
+            at = ahead.run(start, is_name)?;
+            let word = &ahead.text[start..at];
+            let next = ahead.byte(at)?;
+            if next.is_none() {
+                let is_stalling = scan::trailing_blank(ahead.text.as_bytes()) > 64;
+                let is_cut_name = follows_name_key
+                    && (takes_any_name || self.tools().any(|tool| tool.name.starts_with(word)));
+                return Ok(is_stalling || is_cut_name);
+            }
+            if !ahead.text[first..start].contains('{') {
+                let is_python =
+                    self.syntax.lexicon() == Lexicon::Python && ahead.text[first..start].trim_end() == "[";
+                return Ok(is_python
+                    && next == Some(b'(')
+                    && !word.is_empty()
+                    && (takes_any_name || self.resolves(word)));
+            }
+            let is_key = !follows_name_key
+                || ahead.text[first..start].trim_end_matches(['"', '\'']).trim_end().ends_with('{');
+            match word {
+                "" => return Ok(false),
+                _ if std::mem::take(&mut skips_value) => {}
+                _ if !is_key => return Ok(takes_any_name || self.resolves(word)),
+                "type" | "id" => (follows_name_key, skips_value) = (false, true),
+                "tool_calls" | "tool_call" | "function_call" => follows_name_key = false,
+                "arguments" | "args" => return Ok(true),
+                _ if NAME_KEYS.contains(&word) => follows_name_key = true,
+                _ => {
+                    return Ok(word == "parameters"
+                        && self.syntax.envelope().is_some_and(|keys| keys.arguments.contains(&word)));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Where a turn starts, going by the end of its prompt: in content, in reasoning, or in a forced call.
+
+use super::calls::{Claim, Entry};
+use super::{Machine, Section};
+use crate::dialect::{Marker, Role};
+use crate::read::{CallReader, Context, Halt};
+use crate::scan::{self, Ahead};
+
+/// What chat templates write between messages. Markers before the last of these have no effect.
+const BOUNDARIES: [&str; 24] = [
+    "<|im_start|>",
+    "<|im_end|>",
+    "<|im_middle|>",
+    "<|start_of_role|>",
+    "<|end_of_role|>",
+    "<|assistant|>",
+    "<|user|>",
+    "<|observation|>",
+    "<|end_header_id|>",
+    "<|header_end|>",
+    "<|start|>",
+    "<|turn>",
+    "<turn|>",
+    "<tool_response|>",
+    "</tool_response>",
+    "<|open|>message",
+    "<｜Assistant｜>",
+    "<｜User｜>",
+    "<｜tool▁outputs▁end｜>",
+    "<｜tool▁output▁end｜>",
+    "</function_results>",
+    "[/INST]",
+    "[/TOOL_RESULTS]",
+    "]~b]",
+];
+
+/// The last message of the prompt, if its start can be told.
+fn last_message(prompt: &str) -> Option<&str> {
+    memchr::memrchr3_iter(b'<', b'[', b']', prompt.as_bytes()).find_map(|at| {
+        let message = BOUNDARIES.iter().find_map(|boundary| prompt[at..].strip_prefix(boundary))?;
+        Some(message.strip_prefix("assistant").unwrap_or(message))
+    })
+}
+
+impl Machine {
+    /// Sets the starting state. Returns the part of the prompt that is the beginning of a call.
+    pub fn prime<'p>(&mut self, prompt: &'p str) -> &'p str {
+        let message = last_message(prompt);
+        let tail = message.unwrap_or(prompt);
+        let mut last_end = 0;
+        for (at, marker) in self.syntax.markers.find_all(tail) {
+            if at < last_end {
+                continue;
+            }
+            // In text that may be a user's, a marker must stand where a template would put it.
+            let stands_apart =
+                at == last_end || tail[..at].ends_with('\n') || scan::all_blank(&tail[at + marker.len()..]);
+            if message.is_none() && !stands_apart && Some(marker.text.as_str()) != self.reasoning_closer {
+                continue;
+            }
+            last_end = at + marker.len();
+            match (marker.role, self.reasoning_closer) {
+                (_, Some(closer)) => self.reasoning_closer = (marker.text != closer).then_some(closer),
+                (Role::ReasoningOpen, _) => {
+                    self.syntax = self.syntax.narrowed_by(marker);
+                    self.open_reasoning(marker.reasoning_closer(), 0);
+                }
+                (Role::SectionOpen, _) if scan::all_blank(&tail[last_end..]) => return &tail[at..],
+                (Role::SectionOpen, _) => self.section = Section::Open,
+                (Role::SectionClose, _) => self.section = Section::Closed,
+                (Role::CallOpen | Role::Header, _) if self.is_unfinished_call(&tail[at..], Some(marker)) => {
+                    let is_recipient_first =
+                        marker.role == Role::Header && tail.trim_start().starts_with("to=");
+                    return if is_recipient_first { tail } else { &tail[at..] };
+                }
+                _ => {}
+            }
+        }
+        let start = tail[last_end..].trim_start();
+        if self.reasoning_closer.is_some()
+            || start.is_empty()
+            || !self.is_unfinished_call(tail.trim_start(), None) && !self.is_unfinished_call(start, None)
+        {
+            return "";
+        }
+        self.enter(Entry::sound(Claim::Marked));
+        if start.starts_with(['[', '{']) { start } else { tail.trim_start() }
+    }
+
+    fn is_unfinished_call(&self, text: &str, opener: Option<&Marker>) -> bool {
+        let chosen = opener.and_then(|opener| self.syntax_for(opener, Ahead::whole(text), opener.len()).ok());
+        let context = Context {
+            syntax: chosen.unwrap_or(self.syntax),
+            tools: self.gate.tools.as_ref(),
+            streams: false,
+        };
+        let mut reader = CallReader::default();
+        reader.read(Ahead { text, is_final: false }, context) == Err(Halt::More)
+            && !reader.is_whole(context.syntax)
+    }
+}

@@ -1,0 +1,332 @@
+//! Content, and the markup that turns up in it. Text is released as soon as it cannot be markup.
+
+use super::calls::{Claim, Entry};
+use super::probe::{Probe, Sequel};
+use super::{CodeQuotes, Machine, Mode, Section, Step, Voice};
+use crate::dialect::{Marker, Role, Syntax};
+use crate::issue::excerpt;
+use crate::scan::{self, Ahead, More};
+use crate::{Code, Issue};
+
+/// How far back an XML closer looks for its opener.
+const LOOK_BACK: usize = 2048;
+
+impl Machine {
+    pub(super) fn prose(&mut self, ahead: Ahead) -> Step {
+        let bytes = ahead.text.as_bytes();
+        let &first = bytes.first().ok_or(More)?;
+        let leads = self.syntax.markers.leads();
+        self.is_at_opener = false;
+        if leads.contains(&first) {
+            self.quotes.settle(Some(first));
+            if let Some(taken) = self.markup(ahead)? {
+                return Ok(taken);
+            }
+        }
+        let mut len = None;
+        if self.reasoning_closer.is_none() && self.quotes.is_at_line_start() {
+            if scan::is_blank(first) {
+                len = Some(scan::skip_blank(ahead.text, 0));
+            } else if let Some(taken) = self.line_start(ahead)? {
+                return Ok(taken);
+            }
+        }
+        let len = len.unwrap_or_else(|| plain_len(bytes, leads));
+        self.interrupt_repeats(&ahead.text[..len]);
+        Ok(self.say(&ahead.text[..len]))
+    }
+
+    fn interrupt_repeats(&mut self, text: &str) {
+        if !scan::all_blank(text) {
+            self.repeats.interrupt(self.offset + text.len());
+        }
+    }
+
+    /// Releases the start of the undecided text into the current channel.
+    pub(super) fn say(&mut self, text: &str) -> usize {
+        if self.parked.is_some() && !scan::all_blank(text) {
+            self.release_parked();
+        }
+        if self.section == Section::Empty && !scan::all_blank(text) {
+            self.section = Section::Open;
+        }
+        self.quotes.advance(text);
+        self.record.say(self.voice(), text, self.offset, self.syntax);
+        text.len()
+    }
+
+    /// Drops markup that belongs to no call.
+    pub(super) fn drop_debris(&mut self, text: &str, code: Code) -> usize {
+        self.record.mark(self.voice());
+        self.record.note(text.len(), || {
+            let dropped = excerpt(text);
+            Issue::new(code, match code {
+                Code::MarkerFragment => format!("Dropped the half-written marker {dropped}."),
+                Code::OrphanReasoningCloser => format!(
+                    "Dropped {dropped}, which closes no reasoning. If the prompt opened it, pass the prompt as `prompt`."
+                ),
+                _ => format!("Dropped {dropped}, which belongs to no call."),
+            })
+        });
+        text.len()
+    }
+
+    /// Passes markup that ends whatever came before it.
+    pub(super) fn pass_framing(&mut self, len: usize) -> usize {
+        self.record.mark(Voice::Content);
+        self.quotes = CodeQuotes::default();
+        len
+    }
+
+    pub(super) fn probe(&self) -> Probe<'_> {
+        Probe { syntax: self.syntax, gate: &self.gate }
+    }
+
+    fn is_quoted(&self) -> bool {
+        self.quotes.is_in_span() || self.quotes.is_in_fence() && !self.is_in_open_fence()
+    }
+
+    pub(super) fn is_in_open_fence(&self) -> bool {
+        self.end.as_ref().is_some_and(|end| end.is_in_open_fence)
+    }
+
+    fn wait_for_quote(&mut self) -> usize {
+        self.mode = Mode::Quoted { quotes: self.quotes, scanned: 0 };
+        0
+    }
+
+    /// Looks for the end of the code quote that the markup stands in.
+    pub(super) fn quoted(&mut self, ahead: Ahead) -> Step {
+        let Mode::Quoted { quotes, scanned } = &mut self.mode else { return Ok(0) };
+        loop {
+            let next = ahead.byte(*scanned)?;
+            quotes.settle(next);
+            match next {
+                _ if !quotes.is_in_span() && !quotes.is_in_fence() => break,
+                Some(byte) if byte != b'\n' || quotes.is_in_fence() => quotes.step(byte),
+                _ => {
+                    if let Some(end) = &mut self.end {
+                        end.is_in_open_fence |= quotes.is_in_fence();
+                    }
+                    self.quotes.abandon();
+                    self.mode = Mode::Prose;
+                    return Ok(0);
+                }
+            }
+            *scanned += 1;
+        }
+        let quoted = &ahead.text[..*scanned];
+        self.mode = Mode::Prose;
+        self.interrupt_repeats(quoted);
+        Ok(self.say(quoted))
+    }
+
+    /// Deals with a marker or a fragment, if the text begins with one.
+    fn markup(&mut self, ahead: Ahead) -> Result<Option<usize>, More> {
+        let Some(marker) = self.syntax.markers.at(ahead, 0)? else { return self.fragment(ahead) };
+        if self.reasoning_closer.is_none() && self.is_quoted() {
+            return Ok(Some(self.wait_for_quote()));
+        }
+        self.count_marker(marker, 0);
+        match self.reasoning_closer {
+            Some(closer) => self.marker_in_reasoning(marker, closer, ahead).map(Some),
+            None => self.marker_in_content(marker, ahead).map(Some),
+        }
+    }
+
+    fn fragment(&mut self, ahead: Ahead) -> Result<Option<usize>, More> {
+        let markers = &self.syntax.markers;
+        let Some(fragment) = markers.fragment(ahead.text).filter(|_| !self.is_quoted()) else {
+            return Ok(None);
+        };
+        let window = ahead.window();
+        let next = window.skip_blank(fragment.len)?;
+        let follower = markers.at(window, next)?;
+        let repeats_opener =
+            follower.is_some_and(|marker| matches!(marker.role, Role::CallOpen | Role::SectionOpen));
+        if self.reasoning_closer.is_none()
+            && fragment.is_nearly_an_opener(ahead.text)
+            && !repeats_opener
+            && next < window.text.len()
+        {
+            let syntax = self.syntax_for(fragment.of, window, fragment.len)?;
+            if (Probe { syntax, ..self.probe() }).surely_begins_call(window, fragment.len)? {
+                self.syntax = syntax;
+                return Ok(Some(self.enter(Entry::flawed(Claim::Marked, Code::WrongWrapper))));
+            }
+        }
+        let is_last = ahead.is_final && next == ahead.text.len();
+        if is_last {
+            self.cut_short();
+        }
+        let is_debris = is_last || follower.is_some() || markers.fragment(&window.text[next..]).is_some();
+        Ok(is_debris.then(|| self.drop_debris(&ahead.text[..fragment.len], Code::MarkerFragment)))
+    }
+
+    /// The syntax in which to read the call that `marker` opens.
+    pub(super) fn syntax_for(
+        &self,
+        marker: &Marker,
+        ahead: Ahead,
+        end: usize,
+    ) -> Result<&'static Syntax, More> {
+        if self.syntax.is_auto() { Syntax::choose(marker, ahead.window(), end) } else { Ok(self.syntax) }
+    }
+
+    fn marker_in_content(&mut self, marker: &'static Marker, ahead: Ahead) -> Step {
+        let text = &ahead.text[..marker.len()];
+        match marker.role {
+            Role::CallOpen | Role::SectionOpen | Role::NameOpen | Role::ValueOpen | Role::KeyOpen => {
+                return self.opener(marker, ahead);
+            }
+            _ if self.is_talked_about(marker.len(), ahead)? || self.closes_element_in_content(marker) => {
+                return Ok(self.say(text));
+            }
+            Role::ReasoningOpen | Role::AnswerOpen | Role::Header => {
+                self.syntax = self.syntax.narrowed_by(marker)
+            }
+            _ => {}
+        }
+        Ok(match marker.role {
+            Role::Header => return self.header(ahead),
+            Role::ReasoningOpen => self.open_reasoning(marker.reasoning_closer(), marker.len()),
+            Role::ReasoningClose if !self.syntax.narrowed_by(marker).has_headers() => {
+                self.drop_debris(text, Code::OrphanReasoningCloser)
+            }
+            Role::SectionClose if self.section != Section::Closed => {
+                self.section = Section::Closed;
+                self.pass_framing(marker.len())
+            }
+            Role::AnswerOpen | Role::End | Role::ReasoningClose => self.end_message(marker.len()),
+            _ => self.drop_debris(text, Code::Debris),
+        })
+    }
+
+    pub(super) fn end_message(&mut self, len: usize) -> usize {
+        if let Some(end) = &mut self.end {
+            end.is_in_open_fence = false;
+        }
+        self.pass_framing(len)
+    }
+
+    /// Whether the first `len` bytes stand between spaces in a sentence, or between quotes.
+    fn is_talked_about(&self, len: usize, ahead: Ahead) -> Result<bool, More> {
+        let before = self.record.turn.content.as_bytes().last().filter(|_| !self.quotes.is_at_line_start());
+        Ok(match before {
+            Some(b' ') => {
+                let is_prose = |byte| !scan::is_blank(byte) && !self.syntax.markers.leads().contains(&byte);
+                ahead.byte(len)? == Some(b' ') && ahead.byte(len + 1)?.is_some_and(is_prose)
+            }
+            Some(&quote @ (b'"' | b'\'')) => ahead.byte(len)? == Some(quote),
+            _ => false,
+        })
+    }
+
+    fn closes_element_in_content(&self, marker: &Marker) -> bool {
+        let word = marker.text.strip_prefix("</").and_then(|rest| rest.strip_suffix('>'));
+        word.is_some_and(|word| self.content_leaves_open(word))
+    }
+
+    pub(super) fn content_leaves_open(&self, word: &str) -> bool {
+        let content = &self.record.turn.content;
+        scan::leaves_open(
+            &content[content.floor_char_boundary(content.len().saturating_sub(LOOK_BACK))..],
+            word,
+        )
+    }
+
+    fn opener(&mut self, marker: &'static Marker, ahead: Ahead) -> Step {
+        let (text, window) = (&ahead.text[..marker.len()], ahead.window());
+        let is_inner = marker.has_attributes() || !matches!(marker.role, Role::CallOpen | Role::SectionOpen);
+        if is_inner && marker.is_plain() && self.section == Section::Closed {
+            return self.inner_opener(marker, ahead);
+        }
+        self.is_at_opener = true;
+        let syntax = self.syntax_for(marker, ahead, marker.len())?;
+        let sequel = match is_inner {
+            true => Sequel::Call,
+            false => Probe { syntax, ..self.probe() }.after_opener(
+                marker,
+                window,
+                self.quotes.is_at_line_start(),
+            )?,
+        };
+        let is_talked_about = matches!(sequel, Sequel::Prose) && self.is_talked_about(marker.len(), ahead)?;
+        self.is_at_opener = false;
+        if !matches!(sequel, Sequel::Prose | Sequel::Repetition | Sequel::Mention) {
+            self.syntax = syntax;
+        }
+        Ok(match sequel {
+            Sequel::Mention => self.say(text),
+            Sequel::Prose if is_talked_about => self.say(text),
+            Sequel::Prose | Sequel::Repetition => self.drop_debris(text, Code::Debris),
+            Sequel::Section { noise } if marker.is_exact && !self.is_in_open_fence() => {
+                if !scan::all_blank(&ahead.text[marker.len()..noise]) {
+                    self.drop_debris(&ahead.text[marker.len()..noise], Code::Debris);
+                }
+                self.section = Section::Empty;
+                self.pass_framing(noise)
+            }
+            _ if marker.role != Role::SectionOpen
+                && syntax.has_sections()
+                && self.section == Section::Closed =>
+            {
+                self.enter(Entry::flawed(Claim::Marked, Code::MissingOpener))
+            }
+            _ => self.enter(Entry::sound(Claim::Marked)),
+        })
+    }
+
+    /// A tag from inside a call, with no opener before it. It could as well be XML.
+    fn inner_opener(&mut self, marker: &'static Marker, ahead: Ahead) -> Step {
+        let starts_line = self.quotes.is_at_line_start();
+        if self.syntax.is_auto() && !(starts_line && marker.role.starts_call())
+            || self.is_talked_about(marker.len(), ahead)?
+        {
+            return Ok(self.say(&ahead.text[..marker.len()]));
+        }
+        self.syntax = self.syntax.narrowed_by(marker);
+        Ok(self.enter(Entry::flawed(
+            if starts_line { Claim::Headed } else { Claim::Inline },
+            Code::MissingOpener,
+        )))
+    }
+
+    /// Looks for a call without its marker.
+    fn line_start(&mut self, ahead: Ahead) -> Result<Option<usize>, More> {
+        let opens_answer = self.record.is_silent(Voice::Content) && !self.record.has_calls();
+        if opens_answer
+            && ahead.text.starts_with('t')
+            && (self.syntax.has_headers() || self.syntax.is_auto())
+            && ahead.has(0, "to=functions.")?
+        {
+            self.syntax = Syntax::named("harmony");
+            return self.header(ahead).map(Some);
+        }
+        if self.is_final_message
+            || !opens_answer && (self.quotes.is_indented() || continues_data(&self.record.turn.content))
+        {
+            return Ok(None);
+        }
+        let Some(entry) = self.probe().unmarked(ahead.window(), opens_answer)? else { return Ok(None) };
+        Ok(Some(if self.is_quoted() { self.wait_for_quote() } else { self.enter(entry) }))
+    }
+}
+
+/// Whether the next line is more of some JSON or code.
+fn continues_data(content: &str) -> bool {
+    let tail = content[content.floor_char_boundary(content.len().saturating_sub(64))..].trim_end();
+    tail.ends_with(['[', '{', '(', ',', '=']) || tail.ends_with("\":")
+}
+
+/// How many bytes are plain text: up to the next possible marker, or to the end of the line.
+fn plain_len(bytes: &[u8], leads: [u8; 2]) -> usize {
+    let skip = usize::from(bytes[0] != b'\n');
+    let rest = &bytes[skip..];
+    // A vector search only pays off beyond the length of a token.
+    let found = match rest.len() {
+        ..16 => rest.iter().position(|byte| *byte == b'\n' || leads.contains(byte)),
+        _ => memchr::memchr3(b'\n', leads[0], leads[1], rest),
+    };
+    found.map_or(bytes.len(), |at| skip + at + usize::from(rest[at] == b'\n'))
+}

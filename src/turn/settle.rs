@@ -1,0 +1,221 @@
+//! Held text, once the turn is over: the salvage reads it, and its claim decides what it becomes.
+
+use super::calls::{Claim, Entry};
+use super::{End, Machine};
+use crate::dialect::{Role, Syntax};
+use crate::rescue::markup::{Kind, Markup};
+use crate::rescue::{Attempt, Setting, salvage};
+use crate::scan::{self, Ahead};
+use crate::{Code, Issue, Reason, ToolCall};
+
+/// What comes after a call, apart from closers.
+enum Next {
+    Nothing,
+    Call(usize, Entry),
+    Prose(usize),
+}
+
+fn end_of(attempts: &[Attempt]) -> usize {
+    attempts.last().map_or(0, |attempt| attempt.span.end)
+}
+
+impl Machine {
+    pub(super) fn ended(&mut self) -> &mut End {
+        self.end.get_or_insert_default()
+    }
+
+    pub(super) fn reason(&self) -> Reason {
+        self.end.as_ref().map_or(Reason::Unknown, |end| end.reason)
+    }
+
+    fn salvage(&self, text: &str, syntax: &'static Syntax, entry: Entry, reason: Reason) -> Vec<Attempt> {
+        let Some(End { fuel, .. }) = &self.end else { return Vec::new() };
+        salvage(
+            text,
+            Setting {
+                syntax,
+                gate: &self.gate,
+                reason,
+                flaw: entry.flaw,
+                is_marked: entry.has_marker(),
+                fuel,
+            },
+        )
+    }
+
+    /// Decides on the start of `text`, and returns how much that is.
+    pub(super) fn settle(&mut self, text: &str, entry: Entry) -> usize {
+        if entry.claim == Claim::Fenced {
+            return self.settle_fence(text);
+        }
+        if self.is_in_open_fence() {
+            return self
+                .lift(text, Code::LiftedFromFence, self.reason())
+                .unwrap_or_else(|len| self.say(&text[..len]));
+        }
+        let attempts = self.salvage(text, self.syntax, entry, self.reason());
+        let len = end_of(&attempts);
+        if self.record.sent().is_none() && !self.is_meant_as_call(text, entry, &attempts) {
+            return self.release_as_content(&text[..len]);
+        }
+        self.commit(text, attempts);
+        self.pass_framing(len)
+    }
+
+    fn is_meant_as_call(&mut self, text: &str, entry: Entry, attempts: &[Attempt]) -> bool {
+        let len = end_of(attempts);
+        let reason = self.reason();
+        let stands = match entry.claim {
+            Claim::Opening => {
+                attempts.iter().any(|attempt| attempt.outcome.is_ok() || attempt.is_cut(reason))
+            }
+            Claim::Bare => is_bare_call(attempts, reason),
+            Claim::Inline => {
+                let outermost = if self.syntax.has_sections() { Role::SectionClose } else { Role::CallClose };
+                let (Next::Call(next, _) | Next::Prose(next)) = self.next_after(text, len) else {
+                    return self.syntax.markers.find_all(text).any(|(_, marker)| marker.role == outermost);
+                };
+                self.syntax.has_sections()
+                    || self.syntax.markers.find_all(&text[..next]).any(|(_, marker)| marker.role == outermost)
+            }
+            _ => true,
+        };
+        stands && (!entry.must_be_last() || self.has_only_calls(text, len))
+    }
+
+    /// Whether nothing but calls and closers stands from `at` on. The answer is kept for the calls among them.
+    fn has_only_calls(&mut self, text: &str, mut at: usize) -> bool {
+        let (offset, reason) = (self.offset, self.reason());
+        let last_tag = text.trim_end().strip_suffix('>').and_then(|text| {
+            text[text.floor_char_boundary(text.len().saturating_sub(64))..].rsplit_once("</")
+        });
+        if self.ended().prose_at > offset || last_tag.is_some_and(|(_, word)| self.content_leaves_open(word))
+        {
+            return false;
+        }
+        while !self.ended().has_only_calls {
+            match self.next_after(text, at) {
+                Next::Nothing => self.ended().has_only_calls = true,
+                Next::Prose(prose) => {
+                    self.ended().prose_at = offset + prose;
+                    return false;
+                }
+                Next::Call(start, entry) => {
+                    let attempts = self.salvage(&text[start..], self.syntax, entry, reason);
+                    if entry.claim == Claim::Bare && !is_bare_call(&attempts, reason) {
+                        self.ended().prose_at = offset + start;
+                        return false;
+                    }
+                    at = start + end_of(&attempts);
+                }
+            }
+        }
+        true
+    }
+
+    fn next_after(&self, text: &str, mut at: usize) -> Next {
+        loop {
+            at = scan::skip_blank(text, at);
+            let rest = &text[at..];
+            match Markup::at(text, at, self.syntax) {
+                _ if rest.is_empty() => return Next::Nothing,
+                Some(markup) if markup.closes_markup() || markup.kind == Kind::Is(Role::End) => {
+                    at = markup.end
+                }
+                Some(markup) if markup.starts_call() => return Next::Call(at, Entry::sound(Claim::Marked)),
+                _ if self
+                    .syntax
+                    .markers
+                    .fragment(rest)
+                    .is_some_and(|part| scan::all_blank(&rest[part.len..])) =>
+                {
+                    return Next::Nothing;
+                }
+                _ => {
+                    let entry = self.probe().unmarked(Ahead::whole(rest), false).ok().flatten();
+                    return entry.map_or(Next::Prose(at), |entry| Next::Call(at, entry));
+                }
+            }
+        }
+    }
+
+    /// A fence that holds only calls and is the whole answer.
+    fn settle_fence(&mut self, text: &str) -> usize {
+        let tick = text.as_bytes()[0];
+        let opener = scan::run(text, 0, |byte| byte == tick);
+        let body = &text[scan::run(text, opener, scan::is_key)..];
+        let ends = || self.syntax.markers.exact().filter(|marker| marker.role == Role::End);
+        let body = ends().find_map(|end| body.trim_end().strip_suffix(&end.text)).unwrap_or(body);
+        let (body, reason) = match (body.trim_end().strip_suffix(&text[..opener]), self.reason()) {
+            // The closing fence shows that the calls were not cut.
+            (Some(closed), Reason::Unknown) => (closed, Reason::Stop),
+            (closed, reason) => (closed.unwrap_or(body), reason),
+        };
+        match self.lift(body, Code::LiftedFromFence, reason) {
+            Ok(_) => text.len(),
+            Err(_) => self.say(&text[..opener]),
+        }
+    }
+
+    /// Delivers `text` as rescued calls, if it holds nothing else. If not, says how far it has read.
+    pub(super) fn lift(&mut self, text: &str, flaw: Code, reason: Reason) -> Result<usize, usize> {
+        let (mut all, mut at) = (Vec::new(), 0);
+        loop {
+            let (start, entry) = match self.next_after(text, at) {
+                Next::Call(start, entry) => (start, Entry { flaw: Some(flaw), ..entry }),
+                Next::Nothing if !all.is_empty() => break,
+                Next::Nothing => return Err(text.len()),
+                Next::Prose(prose) => return Err(prose.max(text.ceil_char_boundary(1))),
+            };
+            let ahead = Ahead::whole(text).from(start);
+            let opener = self.syntax.markers.at(ahead, 0).ok().flatten();
+            let syntax = opener
+                .and_then(|opener| self.syntax_for(opener, ahead, opener.len()).ok())
+                .unwrap_or(self.syntax);
+            let attempts = self.salvage(ahead.text, syntax, entry, reason);
+            at = start + end_of(&attempts);
+            let is_incomplete =
+                |attempt: &Attempt| attempt.is_unfinished && flaw == Code::LiftedFromReasoning;
+            if attempts.iter().any(|attempt| attempt.outcome.is_err() || is_incomplete(attempt)) {
+                return Err(at);
+            }
+            all.push((start, attempts));
+        }
+        for (start, attempts) in all {
+            self.commit(&text[start..], attempts);
+        }
+        Ok(self.pass_framing(text.len()))
+    }
+
+    fn commit(&mut self, text: &str, attempts: Vec<Attempt>) {
+        for Attempt { span, name, outcome, is_sound, is_unfinished, .. } in attempts {
+            let raw = text[span].to_owned();
+            let max_rescues = self.gate.policy.max_rescues;
+            let outcome = match outcome {
+                Ok(_) if raw.len() > self.gate.policy.max_call_bytes => Err(vec![self.too_large()]),
+                Ok(_) if !is_sound && self.ended().rescues >= max_rescues => Err(vec![Issue::new(
+                    Code::RescueDisabled,
+                    format!(
+                        "The call is malformed, and no more than {max_rescues} are repaired in one turn."
+                    ),
+                )]),
+                outcome => outcome,
+            };
+            match outcome {
+                Ok(call) => {
+                    self.ended().rescues += usize::from(!is_sound);
+                    self.record.deliver(ToolCall { raw, ..call });
+                }
+                Err(problems) => {
+                    self.ended().is_cut_short |= is_unfinished;
+                    self.record.reject(name, problems, raw);
+                }
+            }
+        }
+    }
+}
+
+/// Bare text is meant as a call only if all of it passes the gate, or was cut before it could.
+fn is_bare_call(attempts: &[Attempt], reason: Reason) -> bool {
+    attempts.iter().all(|attempt| attempt.outcome.is_ok() || attempt.is_cut(reason))
+}
