@@ -1,0 +1,42 @@
+"""A streaming parser that rescues the tool calls that quantized models mangle."""
+
+from ._native import VERSION as _VERSION
+from ._native import (
+    Content,
+    Dialect,
+    Issue,
+    Parser,
+    Policy,
+    Reasoning,
+    Rejected,
+    Stalled,
+    ToolCall,
+    ToolCallDelta,
+    Toolset,
+    Turn,
+    parse,
+)
+from ._types import Chunk, Event, Reason, Tools
+from ._vocabulary import Vocabulary
+
+__version__ = _VERSION
+__all__ = [
+    "Chunk",
+    "Content",
+    "Dialect",
+    "Event",
+    "Issue",
+    "Parser",
+    "Policy",
+    "Reason",
+    "Reasoning",
+    "Rejected",
+    "Stalled",
+    "ToolCall",
+    "ToolCallDelta",
+    "Tools",
+    "Toolset",
+    "Turn",
+    "Vocabulary",
+    "parse",
+]

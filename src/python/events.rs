@@ -1,0 +1,193 @@
+//! Events and results as immutable Python values.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyString, PyTuple, PyType};
+
+use crate::Event;
+
+type Text = Py<PyString>;
+type Tuple = Py<PyTuple>;
+
+/// Defines a class that compares, hashes, prints, pickles and matches by its fields.
+macro_rules! record {
+    ($(#[$doc:meta])* $class:ident { $($field:ident: $type:ty),* } $($method:item)*) => {
+        $(#[$doc])*
+        #[pyclass(frozen, get_all, module = "toolrescue")]
+        pub struct $class {
+            $($field: $type,)*
+        }
+
+        impl $class {
+            fn values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+                PyTuple::new(py, [$((&self.$field).into_py_any(py)?),*])
+            }
+        }
+
+        #[pymethods]
+        impl $class {
+            #[new]
+            #[pyo3(signature = ($($field),*))]
+            fn new($($field: $type),*) -> Self {
+                Self { $($field),* }
+            }
+
+            #[classattr]
+            fn __match_args__(py: Python<'_>) -> PyResult<Bound<'_, PyTuple>> {
+                PyTuple::new(py, [$(stringify!($field)),*])
+            }
+
+            fn __eq__(&self, other: &Self, py: Python<'_>) -> PyResult<bool> {
+                self.values(py)?.eq(other.values(py)?)
+            }
+
+            fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+                self.values(py)?.hash()
+            }
+
+            fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+                let fields = [$(format!("{}={}", stringify!($field), (&self.$field).into_bound_py_any(py)?.repr()?)),*];
+                Ok(format!("{}({})", stringify!($class), fields.join(", ")))
+            }
+
+            fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
+                Ok((py.get_type::<Self>(), self.values(py)?))
+            }
+
+            $($method)*
+        }
+    };
+}
+
+record! {
+    /// More of the answer.
+    Content { text: Text }
+}
+
+record! {
+    /// More of the reasoning.
+    Reasoning { text: Text }
+}
+
+record! {
+    /// One repair or one problem. Codes are stable; the message is fit to send to the model.
+    Issue { code: Text, message: Text, path: Text }
+}
+
+record! {
+    /// A call that the model made.
+    ToolCall { index: usize, name: Text, id: Option<Text>, arguments_json: Text, repairs: Tuple, problems: Tuple, raw: Text }
+
+    /// The arguments, as a new dict each time.
+    #[getter]
+    fn arguments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        super::convert::load_json(self.arguments_json.bind(py))
+    }
+}
+
+record! {
+    /// A piece of a call's arguments. The pieces of an accepted call join to its `arguments_json`.
+    ToolCallDelta { index: usize, name: Text, id: Option<Text>, text: Text }
+}
+
+record! {
+    /// A region that was meant as a call and is not safe to run.
+    Rejected { index: Option<usize>, name: Option<Text>, problems: Tuple, raw: Text }
+}
+
+record! {
+    /// Advice that the model seems stuck. Parsing goes on.
+    Stalled { problem: Py<Issue> }
+}
+
+record! {
+    /// Everything that the model said in one turn.
+    Turn { content: Text, reasoning: Text, tool_calls: Tuple, rejected: Tuple, problems: Tuple, verdict: Text }
+}
+
+fn text(py: Python<'_>, text: &str) -> Text {
+    PyString::new(py, text).unbind()
+}
+
+fn issue(py: Python<'_>, issue: &crate::Issue) -> Issue {
+    Issue {
+        code: text(py, issue.code.as_str()),
+        message: text(py, &issue.message),
+        path: text(py, &issue.path),
+    }
+}
+
+pub(super) fn issues(py: Python<'_>, issues: &[crate::Issue]) -> PyResult<Tuple> {
+    Ok(PyTuple::new(py, issues.iter().map(|each| issue(py, each)))?.unbind())
+}
+
+/// The calls and rejections of a turn as Python objects, so that a large one is converted only once.
+#[derive(Default)]
+pub(super) struct Outcomes {
+    calls: Vec<Py<PyAny>>,
+    rejected: Vec<Py<PyAny>>,
+}
+
+impl Outcomes {
+    /// Converts an event. Text that equals the `chunk` that was fed shares its string.
+    pub fn event(
+        &mut self,
+        py: Python<'_>,
+        event: Event,
+        chunk: Option<(&Bound<PyString>, &str)>,
+    ) -> PyResult<Py<PyAny>> {
+        let shared = |piece: &str| match chunk {
+            Some((string, fed)) if fed == piece => string.clone().unbind(),
+            _ => text(py, piece),
+        };
+        let optional = |value: &Option<String>| value.as_deref().map(|value| text(py, value));
+        let keep = |kept: &mut Vec<Py<PyAny>>, object: Py<PyAny>| {
+            kept.push(object.clone_ref(py));
+            Ok(object)
+        };
+        match event {
+            Event::Content(piece) => Content { text: shared(piece) }.into_py_any(py),
+            Event::Reasoning(piece) => Reasoning { text: shared(piece) }.into_py_any(py),
+            Event::ToolCallDelta(crate::ToolCallDelta { index, name, id, text: piece }) => {
+                ToolCallDelta { index: *index, name: text(py, name), id: optional(id), text: shared(piece) }
+                    .into_py_any(py)
+            }
+            Event::Stalled(problem) => Stalled { problem: Py::new(py, issue(py, problem))? }.into_py_any(py),
+            Event::ToolCall(call) => {
+                let call = ToolCall {
+                    index: call.index,
+                    name: text(py, &call.name),
+                    id: optional(&call.id),
+                    arguments_json: text(py, &call.arguments_json),
+                    repairs: issues(py, &call.repairs)?,
+                    problems: issues(py, &call.problems)?,
+                    raw: text(py, &call.raw),
+                };
+                keep(&mut self.calls, call.into_py_any(py)?)
+            }
+            Event::Rejected(crate::Rejected { index, name, problems, raw }) => {
+                let rejected = Rejected {
+                    index: *index,
+                    name: optional(name),
+                    problems: issues(py, problems)?,
+                    raw: text(py, raw),
+                };
+                keep(&mut self.rejected, rejected.into_py_any(py)?)
+            }
+        }
+    }
+
+    pub fn turn(&self, py: Python<'_>, turn: &crate::Turn) -> PyResult<Py<Turn>> {
+        Py::new(
+            py,
+            Turn {
+                content: text(py, &turn.content),
+                reasoning: text(py, &turn.reasoning),
+                tool_calls: PyTuple::new(py, &self.calls)?.unbind(),
+                rejected: PyTuple::new(py, &self.rejected)?.unbind(),
+                problems: issues(py, &turn.problems)?,
+                verdict: text(py, turn.verdict.as_str()),
+            },
+        )
+    }
+}

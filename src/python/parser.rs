@@ -1,0 +1,143 @@
+//! `Parser` and `parse`. `feed` is the Rust method itself, with no Python frame in between.
+
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyString, PyTuple};
+
+use super::convert::{Chunk, type_error};
+use super::events::{Outcomes, Turn};
+use super::guarded;
+use super::settings::{Dialect, Policy, Toolset, Vocabulary};
+use crate::{Error, Events};
+
+/// From this size on, other threads may run while a chunk is read. A token is too cheap for that.
+const DETACH_BYTES: usize = 64 << 10;
+
+/// Reads one turn of one sequence.
+#[pyclass(module = "toolrescue")]
+pub struct Parser {
+    inner: crate::Parser,
+    outcomes: Outcomes,
+    turn: Option<Py<Turn>>,
+}
+
+fn feed_chunk<'p>(parser: &'p mut crate::Parser, chunk: &Chunk) -> Result<Events<'p>, Error> {
+    match chunk {
+        Chunk::Text(text) => parser.feed(text),
+        Chunk::Bytes(bytes) => parser.feed_bytes(bytes),
+        Chunk::Id(id) => parser.feed_ids(id),
+        Chunk::Ids(ids) => parser.feed_ids(ids),
+    }
+}
+
+fn to_tuple<'py>(
+    py: Python<'py>,
+    mut events: Events,
+    outcomes: &mut Outcomes,
+    fed: Option<(&Bound<PyString>, &str)>,
+) -> PyResult<Bound<'py, PyTuple>> {
+    let Some(first) = events.next() else { return Ok(PyTuple::empty(py)) };
+    if events.len() == 0 {
+        return (outcomes.event(py, first, fed)?,).into_pyobject(py);
+    }
+    let events = [first].into_iter().chain(events).map(|event| outcomes.event(py, event, fed));
+    PyTuple::new(py, events.collect::<PyResult<Vec<_>>>()?)
+}
+
+#[pymethods]
+impl Parser {
+    #[new]
+    #[pyo3(
+        signature = (dialect, tools = None, *, prompt = None, vocabulary = None, policy = None, deltas = false),
+        text_signature = "(dialect, tools=None, *, prompt='', vocabulary=None, policy=None, deltas=False)"
+    )]
+    fn new(
+        dialect: &Bound<PyAny>,
+        tools: Option<&Bound<PyAny>>,
+        prompt: Option<&Bound<PyAny>>,
+        vocabulary: Option<&Vocabulary>,
+        policy: Option<&Policy>,
+        deltas: bool,
+    ) -> PyResult<Self> {
+        let builder = crate::Parser::builder(Dialect::of(dialect)?)
+            .tools(tools.map(Toolset::of).transpose()?)
+            .vocabulary(vocabulary.map(|vocabulary| vocabulary.0.clone()))
+            .policy(policy.map(|policy| policy.0.clone()).unwrap_or_default())
+            .deltas(deltas);
+        let chunk = prompt.map(|prompt| Ok::<_, PyErr>((prompt, Chunk::new(prompt)?))).transpose()?;
+        let builder = match &chunk {
+            None => builder,
+            Some((_, Chunk::Text(text))) => builder.prompt(text),
+            Some((_, Chunk::Ids(ids))) => builder.prompt_ids(ids),
+            Some((prompt, _)) => {
+                return Err(type_error("prompt must be a str or a sequence of token ids", prompt));
+            }
+        };
+        Ok(Self { inner: guarded(|| builder.build())?, outcomes: Outcomes::default(), turn: None })
+    }
+
+    /// Reads more output: text, bytes, one token id or several. Returns the events that it settles.
+    #[pyo3(signature = (chunk, /))]
+    fn feed<'py>(&mut self, chunk: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
+        let (py, input) = (chunk.py(), Chunk::new(chunk)?);
+        let (parser, input) = (&mut self.inner, &input);
+        let read = move || guarded(move || feed_chunk(parser, input));
+        let events = if input.len() < DETACH_BYTES { read() } else { py.detach(read) }?;
+        let fed = match input {
+            Chunk::Text(std::borrow::Cow::Borrowed(text)) => {
+                chunk.cast_exact().ok().map(|string| (string, *text))
+            }
+            _ => None,
+        };
+        to_tuple(py, events, &mut self.outcomes, fed)
+    }
+
+    /// Ends the turn. Rescued calls arrive here at the latest.
+    #[pyo3(signature = (reason = "unknown"))]
+    fn finish<'py>(&mut self, py: Python<'py>, reason: &str) -> PyResult<Bound<'py, PyTuple>> {
+        let (parser, reason) = (&mut self.inner, reason.parse()?);
+        to_tuple(py, guarded(move || parser.finish(reason))?, &mut self.outcomes, None)
+    }
+
+    /// What the parser is reading: "reasoning", "content", "call", "holding" or "finished".
+    #[getter]
+    fn state(&self) -> &'static str {
+        self.inner.state().as_str()
+    }
+
+    /// The result, after `finish()`.
+    #[getter]
+    fn turn(&mut self, py: Python<'_>) -> PyResult<Py<Turn>> {
+        let turn = self
+            .inner
+            .turn()
+            .ok_or_else(|| PyRuntimeError::new_err("the turn is not over; call finish() first"))?;
+        let converted = self.turn.take().map_or_else(|| self.outcomes.turn(py, turn), Ok)?;
+        Ok(self.turn.insert(converted).clone_ref(py))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Parser in state '{}'>", self.state())
+    }
+}
+
+/// Parses a whole output at once.
+#[pyfunction]
+#[pyo3(
+    signature = (output, dialect, tools = None, *, prompt = None, reason = "unknown", vocabulary = None, policy = None),
+    text_signature = "(output, dialect, tools=None, *, prompt='', reason='unknown', vocabulary=None, policy=None)"
+)]
+pub fn parse(
+    output: &Bound<PyAny>,
+    dialect: &Bound<PyAny>,
+    tools: Option<&Bound<PyAny>>,
+    prompt: Option<&Bound<PyAny>>,
+    reason: &str,
+    vocabulary: Option<&Vocabulary>,
+    policy: Option<&Policy>,
+) -> PyResult<Py<Turn>> {
+    let mut parser = Parser::new(dialect, tools, prompt, vocabulary, policy, false)?;
+    parser.feed(output)?;
+    parser.finish(output.py(), reason)?;
+    parser.turn(output.py())
+}

@@ -1,0 +1,245 @@
+//! What a parser is set up with. All of it is immutable, and may be shared between threads.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple, PyType};
+
+use super::convert::{self, type_error};
+use crate::UnknownTools;
+
+/// The format in which a model writes its reasoning and its calls.
+#[pyclass(frozen, eq, hash, module = "toolrescue")]
+#[derive(PartialEq, Hash)]
+pub struct Dialect(crate::Dialect);
+
+impl Dialect {
+    pub(super) fn of(dialect: &Bound<PyAny>) -> PyResult<crate::Dialect> {
+        if let Ok(name) = dialect.cast::<PyString>() {
+            return Ok(convert::text(name)?.parse()?);
+        }
+        let dialect =
+            dialect.cast::<Self>().map_err(|_| type_error("dialect must be a name or a Dialect", dialect))?;
+        Ok(dialect.get().0)
+    }
+}
+
+#[pymethods]
+impl Dialect {
+    #[new]
+    fn new(name: &Bound<PyAny>) -> PyResult<Self> {
+        Self::of(name).map(Self)
+    }
+
+    /// The names of all dialects, without aliases.
+    #[staticmethod]
+    fn names(py: Python<'_>) -> PyResult<Bound<'_, PyTuple>> {
+        PyTuple::new(py, crate::Dialect::names().collect::<Vec<_>>())
+    }
+
+    /// Every alias, with the dialect that it stands for.
+    #[staticmethod]
+    fn aliases(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+        pyo3::types::IntoPyDict::into_py_dict(
+            crate::Dialect::aliases().map(|(alias, dialect)| (alias, Self(dialect))),
+            py,
+        )
+    }
+
+    /// The family's name, also for a dialect that was looked up by an alias.
+    #[getter]
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    /// The version that a grammar writes, where the family has several.
+    #[getter]
+    fn version(&self) -> Option<&'static str> {
+        self.0.version()
+    }
+
+    /// The dialect's markers. A server must not strip these from the output before it is parsed.
+    #[getter]
+    fn markers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.markers().collect::<Vec<_>>())
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("Dialect('{}')", self.0)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (String,)) {
+        (py.get_type::<Self>(), (self.0.to_string(),))
+    }
+}
+
+/// The tools that a model was offered, prepared once.
+#[pyclass(frozen, module = "toolrescue")]
+pub struct Toolset(crate::Toolset);
+
+impl Toolset {
+    pub(super) fn of(tools: &Bound<PyAny>) -> PyResult<crate::Toolset> {
+        if let Ok(prepared) = tools.cast::<Self>() {
+            return Ok(prepared.get().0.clone());
+        }
+        let definitions = convert::items(tools, "tools must be a Toolset or a list of tool definitions")?;
+        let convert = |(position, definition)| {
+            convert::json(definition, 0).map_err(|error| {
+                PyErr::from_type(
+                    error.get_type(tools.py()),
+                    format!("tools[{position}]: {}", error.value(tools.py())),
+                )
+            })
+        };
+        Ok(crate::Toolset::from_definitions(
+            definitions.iter().enumerate().map(convert).collect::<PyResult<_>>()?,
+        )?)
+    }
+}
+
+#[pymethods]
+impl Toolset {
+    #[new]
+    fn new(tools: &Bound<PyAny>) -> PyResult<Self> {
+        Self::of(tools).map(Self)
+    }
+
+    /// The tools' names, in the order in which they were offered.
+    #[getter]
+    fn names<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.names())
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.names().len()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Toolset of {} tools>", self.__len__())
+    }
+}
+
+/// The bytes of each token id, prepared once.
+#[pyclass(frozen, subclass, module = "toolrescue._native")]
+pub struct Vocabulary(pub(super) crate::Vocabulary);
+
+#[pymethods]
+impl Vocabulary {
+    #[new]
+    #[pyo3(signature = (pieces, *, special = None, hidden = None), text_signature = "(pieces, *, special=(), hidden=None)")]
+    fn new(
+        pieces: &Bound<PyAny>,
+        special: Option<&Bound<PyAny>>,
+        hidden: Option<&Bound<PyAny>>,
+    ) -> PyResult<Self> {
+        let pieces = convert::items(pieces, "pieces must be a sequence of bytes, one for each token id")?;
+        let bytes = pieces.iter().enumerate().map(|(id, piece)| match piece.cast::<PyBytes>() {
+            Ok(bytes) => Ok(bytes.as_bytes()),
+            Err(_) => Err(type_error(&format!("pieces[{id}] must be bytes"), piece)),
+        });
+        let special = special.map(convert::token_ids).transpose()?.unwrap_or_default();
+        let hidden = hidden.map(convert::token_ids).transpose()?;
+        Ok(Self(crate::Vocabulary::new(bytes.collect::<PyResult<Vec<_>>>()?, &special, hidden.as_deref())?))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Vocabulary of {} tokens>", self.0.len())
+    }
+}
+
+/// What a parser may rescue.
+#[pyclass(frozen, eq, hash, module = "toolrescue")]
+#[derive(PartialEq, Hash)]
+pub struct Policy(pub(super) crate::Policy);
+
+#[pymethods]
+impl Policy {
+    #[new]
+    #[pyo3(
+        signature = (*, rescue = true, max_rescues = 8, never_rescue = None, unknown_tools = "reject", max_call_bytes = 16 << 20),
+        text_signature = "(*, rescue=True, max_rescues=8, never_rescue=(), unknown_tools='reject', max_call_bytes=16777216)"
+    )]
+    fn new(
+        rescue: bool,
+        max_rescues: i64,
+        never_rescue: Option<&Bound<PyAny>>,
+        unknown_tools: &str,
+        max_call_bytes: i64,
+    ) -> PyResult<Self> {
+        let at_least = |name: &str, least: usize, value: i64| {
+            let error = || PyValueError::new_err(format!("{name} must be at least {least}, not {value}"));
+            usize::try_from(value).ok().filter(|&value| value >= least).ok_or_else(error)
+        };
+        let names =
+            never_rescue.map(|names| convert::items(names, "never_rescue must be a list of tool names"));
+        let mut never_rescue = names
+            .transpose()?
+            .iter()
+            .flatten()
+            .map(PyAnyMethods::extract)
+            .collect::<PyResult<Vec<String>>>()?;
+        never_rescue.sort_unstable();
+        Ok(Self(crate::Policy {
+            rescue,
+            max_rescues: at_least("max_rescues", 0, max_rescues)?,
+            never_rescue,
+            unknown_tools: match unknown_tools {
+                "reject" => UnknownTools::Reject,
+                "pass" => UnknownTools::Pass,
+                other => {
+                    return Err(PyValueError::new_err(format!(
+                        "unknown_tools must be \"reject\" or \"pass\", not {other:?}"
+                    )));
+                }
+            },
+            max_call_bytes: at_least("max_call_bytes", 1, max_call_bytes)?,
+        }))
+    }
+
+    #[getter]
+    fn rescue(&self) -> bool {
+        self.0.rescue
+    }
+
+    #[getter]
+    fn max_rescues(&self) -> usize {
+        self.0.max_rescues
+    }
+
+    #[getter]
+    fn never_rescue<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.0.never_rescue)
+    }
+
+    #[getter]
+    fn unknown_tools(&self) -> &'static str {
+        if self.0.unknown_tools == UnknownTools::Pass { "pass" } else { "reject" }
+    }
+
+    #[getter]
+    fn max_call_bytes(&self) -> usize {
+        self.0.max_call_bytes
+    }
+
+    fn __getnewargs_ex__<'py>(
+        this: &Bound<'py, Self>,
+    ) -> PyResult<(Bound<'py, PyTuple>, Bound<'py, PyDict>)> {
+        let fields = PyDict::new(this.py());
+        for name in ["rescue", "max_rescues", "never_rescue", "unknown_tools", "max_call_bytes"] {
+            fields.set_item(name, this.getattr(name)?)?;
+        }
+        Ok((PyTuple::empty(this.py()), fields))
+    }
+
+    fn __repr__(this: &Bound<Self>) -> PyResult<String> {
+        let fields = Self::__getnewargs_ex__(this)?.1.iter().map(|(name, value)| format!("{name}={value:?}"));
+        Ok(format!("Policy({})", fields.collect::<Vec<_>>().join(", ")))
+    }
+}
