@@ -131,7 +131,7 @@ impl Parser {
             match vocabulary.token(id) {
                 (piece, Visibility::Shown) => self.decoder.decode(piece, |text| self.stream.push(text)),
                 (piece, visibility) => {
-                    self.stream.push_special(&String::from_utf8_lossy(piece), visibility, &mut self.decoder)
+                    self.stream.push_special(&String::from_utf8_lossy(piece), visibility, &mut self.decoder);
                 }
             }
         }

@@ -44,7 +44,7 @@ class Vocabulary(_native.Vocabulary):
         pieces |= {
             index: token.content.encode()
             for index, token in added.items()
-            if index not in pieces or token.content.strip("▁") and not _BYTE_TOKEN.fullmatch(token.content)
+            if index not in pieces or (token.content.strip("▁") and not _BYTE_TOKEN.fullmatch(token.content))
         }
         count = max(size, max(pieces, default=-1) + 1)
         special = [index for index, token in added.items() if token.special]

@@ -38,6 +38,8 @@ pub(crate) struct Extent {
     quote: Option<u8>,
     /// The number of raw values that are open.
     values: usize,
+    /// Whether any arguments have begun. Before that, openers belong to the same call.
+    has_body: bool,
     /// The last byte that was not blank.
     previous: u8,
     /// Set by any text that is neither blank nor a marker. The caller clears it.
@@ -71,14 +73,15 @@ impl Extent {
         ends_with_brackets: bool,
     ) -> Result<Option<usize>, More> {
         loop {
-            let has_begun = self.phase != Phase::Head;
             match self.next(ahead, markers)? {
                 None => return Ok(None),
                 Some(Sight::Balanced) if ends_with_brackets => return Ok(Some(self.at)),
                 Some(Sight::Marker { marker, at, is_in_value: false }) => match marker.role {
                     Role::CallClose | Role::SectionClose => return Ok(Some(self.at)),
                     Role::End | Role::ReasoningClose => return Ok(Some(at)),
-                    Role::CallOpen | Role::SectionOpen | Role::Header if has_begun => return Ok(Some(at)),
+                    Role::CallOpen | Role::SectionOpen | Role::Header if self.has_body => {
+                        return Ok(Some(at));
+                    }
                     _ => {}
                 },
                 Some(Sight::Sequel(_)) => self.phase = Phase::Brackets,
@@ -137,6 +140,7 @@ impl Extent {
     fn pass_marker(&mut self, marker: &'static Marker) -> Sight {
         let sight = Sight::Marker { marker, at: self.at, is_in_value: self.is_in_value() };
         self.at += marker.len();
+        self.has_body |= self.phase != Phase::Head;
         match (marker.role, self.quote) {
             (Role::Quote, None) => self.quote = Some(b'<'),
             (Role::Quote, Some(b'<')) => self.quote = None,

@@ -208,7 +208,7 @@ impl CallReader {
         match cursor.peek()? {
             b']' => {}
             b',' => {
-                self.part = form.call.iter().position(|part| *part == Part::ListStart).unwrap_or_default()
+                self.part = form.call.iter().position(|part| *part == Part::ListStart).unwrap_or_default();
             }
             _ => return Err(Halt::Broken),
         }

@@ -134,10 +134,10 @@ impl Tagged {
             match context.syntax.markers.at(cursor.ahead, cursor.at)? {
                 Some(marker) if marker.text == self.tags.closer => return Ok(()),
                 Some(marker) if marker.role.is_opener() => return Err(Halt::Broken),
-                Some(marker) if marker.role.ends_call() || marker.role == Role::ValueClose => {
-                    if !is_talked_about() {
-                        return Err(Halt::Broken);
-                    }
+                Some(marker)
+                    if (marker.role.ends_call() || marker.role == Role::ValueClose) && !is_talked_about() =>
+                {
+                    return Err(Halt::Broken);
                 }
                 _ if cursor.sees("</</")? => return Err(Halt::Broken),
                 _ => {}

@@ -251,9 +251,7 @@ impl Salvage<'_> {
                 || markup.is_exact
                     && (markup.starts_call() || markup.is(Role::End) || markup.is(Role::ValueClose))
         });
-        is_structure
-            || self.is_fenced && self.text[at..].starts_with("```")
-            || self.is_half_written_closer(at)
+        is_structure || self.closes_fence(at) || self.is_half_written_closer(at)
     }
 
     /// Whether what stands at `at` can follow a complete value.

@@ -187,9 +187,12 @@ impl<'a> Salvage<'a> {
         if self.is_named() && self.header(at).is_some() {
             return true;
         }
-        self.key(at).is_some_and(|key| match self.is_named() {
-            true => self.declares(&key.text),
-            false => self.byte(at) == Some(b'"') && NAME_KEYS.contains(&key.text.as_str()),
+        self.key(at).is_some_and(|key| {
+            if self.is_named() {
+                self.declares(&key.text)
+            } else {
+                self.byte(at) == Some(b'"') && NAME_KEYS.contains(&key.text.as_str())
+            }
         })
     }
 

@@ -191,7 +191,11 @@ impl<'a> Markup<'a> {
     }
 
     pub fn is_closer(&self) -> bool {
-        self.ends_call() || matches!(self.kind, Kind::EndElement | Kind::Junk | Kind::Is(Role::ValueClose))
+        self.ends_call()
+            || matches!(
+                self.kind,
+                Kind::EndElement | Kind::Junk | Kind::Is(Role::ValueClose | Role::KeyClose)
+            )
     }
 
     /// Whether this is a closer whose word is markup, even if misspelt or half written.

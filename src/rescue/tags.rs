@@ -3,10 +3,11 @@
 use super::markup::{Kind, Markup};
 use super::{NAME_KEYS, Read, Salvage, envelope};
 use crate::dialect::Role;
+use crate::issue::excerpt;
 use crate::json::Members;
 use crate::read::raw;
 use crate::tools::Kinds;
-use crate::{Code, scan};
+use crate::{Code, Issue, scan};
 
 /// What stands before a raw value.
 #[derive(Debug)]
@@ -101,6 +102,15 @@ impl<'a> Salvage<'a> {
             return self.skip_retry(header, members);
         }
         let text = self.raw_value(header, members)?;
+        // Only a whole header shows that an empty value is meant, and not just missing.
+        if text.is_empty()
+            && (header.flaw == Some(Code::MissingOpener) || self.draft.repairs.has(Code::MissingCloser))
+        {
+            return Err(Issue::new(
+                Code::UnterminatedValue,
+                format!("The parameter {} has no value.", excerpt(key)),
+            ));
+        }
         if self.draft.name.is_none() && members.is_empty() && NAME_KEYS.contains(&key) {
             self.set_name(text.trim().trim_matches(['"', '\'']));
             self.note(Code::MisplacedName);
@@ -120,7 +130,7 @@ impl<'a> Salvage<'a> {
         let could_be_another = self.draft.tool.is_none_or(|tool| tool.shape().keys().count() > members.len());
         let shared = first.bytes().zip(retry.bytes()).take_while(|(a, b)| a == b).count();
         if could_be_another && shared < retry.len().min(first.len()).min(3) {
-            return Err(crate::Issue::new(Code::AmbiguousReading, "A value has no parameter name."));
+            return Err(Issue::new(Code::AmbiguousReading, "A value has no parameter name."));
         }
         self.note(Code::DroppedRetry);
         Ok(())

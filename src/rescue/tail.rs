@@ -67,7 +67,7 @@ impl Salvage<'_> {
         let next = scan::run(self.text, self.at, |byte| scan::is_blank(byte) || b",;})".contains(&byte));
         let gap = self.text[self.at..next].trim();
         let is_sequence = self.draft.has_envelope && self.byte(next) == Some(b'{') || gap.contains(',');
-        if self.draft.has_tags || !self.starts_item(next) || !(is_sequence || !self.stack.is_empty()) {
+        if self.draft.has_tags || !self.starts_item(next) || !is_sequence && self.stack.is_empty() {
             return false;
         }
         if gap.contains(['}', ')']) {
@@ -86,20 +86,16 @@ impl Salvage<'_> {
             let at = self.skip_blank(self.at);
             let Some(byte) = self.byte(at) else { return is_closed };
             self.at = match self.markup(at) {
-                Some(markup) if markup.is_exact && is_closed => return true,
+                Some(markup) if is_closed && (markup.is_exact || !markup.closes_markup()) => return true,
                 _ if self.is_half_written_closer(at) && !is_closed => {
                     self.note(Code::MissingCloser);
                     self.text.len()
                 }
                 Some(markup) if markup.is_closer() || markup.is_empty => {
                     is_closed |= self.pass_closer(&markup);
-                    if markup.is_exact && is_closed && !self.is_fenced {
-                        self.at = markup.end;
-                        return true;
-                    }
                     markup.end
                 }
-                None if self.is_fenced && self.text[at..].starts_with("```") => {
+                None if self.closes_fence(at) => {
                     self.is_fenced = false;
                     scan::run(self.text, at, |byte| byte == b'`')
                 }
@@ -116,6 +112,13 @@ impl Salvage<'_> {
                 _ => return is_closed,
             };
         }
+    }
+
+    /// Whether backticks at `at` end a fence around the arguments, even one that was never opened.
+    pub(super) fn closes_fence(&self, at: usize) -> bool {
+        let precedes_closer =
+            || self.markup(self.skip_blank(at + 3)).is_some_and(|next| next.is_exact && next.ends_call());
+        self.text[at..].starts_with("```") && (self.is_fenced || precedes_closer())
     }
 
     /// Returns whether the closer ends the call.

@@ -167,9 +167,10 @@ impl<'a> Salvage<'a> {
         let (before, after) = (&self.text[header.value_at..at], &self.text[next.value_at..]);
         let starts_line = before.trim_end_matches([' ', '\t']).ends_with('\n');
         let is_framed = header.is_framed && !raw::framing(before).is_empty();
-        let goes_on_as_value = match is_framed {
-            true => !raw::framing(after).is_empty(),
-            false => !after.starts_with([' ', '`', '.', ',', '"', '\'']),
+        let goes_on_as_value = if is_framed {
+            !raw::framing(after).is_empty()
+        } else {
+            !after.starts_with([' ', '`', '.', ',', '"', '\''])
         };
         let stands_apart = !scan::ends_in_prose(before);
         match is_wanted {
@@ -231,12 +232,13 @@ impl<'a> Salvage<'a> {
                 None if byte == b'>'
                     || b"}\"".contains(&byte) && self.draft.repairs.has(Code::MixedSyntax) =>
                 {
-                    at += 1
+                    at += 1;
                 }
                 None if byte == b'{' && self.draft.name.is_none() => return true,
                 None if byte == b'<' && !self.text[at..].contains('>') => return true,
                 _ => {
-                    return has_call_ended && !self.has_orphan_after(at, |markup| header.is_closed_by(markup));
+                    return has_call_ended
+                        && !self.has_orphan_after(at, |markup| header.is_closed_by(markup));
                 }
             }
         }

@@ -20,6 +20,16 @@ fn letters(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// A name without the `:0` that Kimi's ids end in.
+fn without_counter(mut name: &str) -> &str {
+    while let Some((before, counter)) = name.rsplit_once(':')
+        && counter.bytes().all(|byte| byte.is_ascii_digit())
+    {
+        name = before;
+    }
+    name
+}
+
 /// Every way to cut `name` into a prefix and a rest at a separator.
 fn splits(name: &str) -> impl Iterator<Item = (&str, &str)> {
     name.match_indices(['.', ':', '/', '_', '-']).map(|(at, _)| name.split_at(at + 1))
@@ -48,9 +58,10 @@ impl Toolset {
         }
         let unknown =
             || Issue::new(Code::UnknownTool, format!("There is no tool named {}.", excerpt(written)));
-        if written.len() > LONGEST_NAME || letters(written).is_empty() {
+        if written.len() > LONGEST_NAME || letters(without_counter(written)).is_empty() {
             return Err(unknown());
         }
+        let written = without_counter(written);
         let whole = letters(written);
         let mut fits: Vec<_> = self.all().iter().filter(|tool| letters(&tool.name) == whole).collect();
         let mut only_by_verb = false;

@@ -77,7 +77,7 @@ fn modernise(schema: &mut Value) {
                 named.values_mut().for_each(modernise);
             }
             ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(listed)) => {
-                listed.iter_mut().for_each(modernise)
+                listed.iter_mut().for_each(modernise);
             }
             ("items" | "additionalProperties" | "not" | "if" | "then" | "else", single) => modernise(single),
             _ => {}
@@ -90,10 +90,12 @@ fn modernise(schema: &mut Value) {
             *schema = json!({"anyOf": [schema.take(), {"type": "null"}]});
             return;
         }
-        for (keyword, null) in [("type", json!("null")), ("enum", Value::Null)] {
+        for (keyword, addition) in [("type", json!("null")), ("enum", Value::Null)] {
             match keywords.get_mut(keyword) {
-                Some(Value::Array(allowed)) if !allowed.contains(&null) => allowed.push(null),
-                Some(single @ Value::String(_)) if *single != null => *single = json!([single.take(), null]),
+                Some(Value::Array(allowed)) if !allowed.contains(&addition) => allowed.push(addition),
+                Some(single @ Value::String(_)) if *single != addition => {
+                    *single = json!([single.take(), addition])
+                }
                 _ => {}
             }
         }

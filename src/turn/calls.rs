@@ -183,7 +183,7 @@ impl Machine {
                 Err(More) if is_over => return Ok(self.overflow(within.text, entry)),
                 Err(More) | Ok(None) => return Err(More),
                 Ok(Some(Sight::Marker { marker, at, .. })) if marker.role != Role::Quote => {
-                    self.count_marker(marker, at)
+                    self.count_marker(marker, at);
                 }
                 Ok(Some(Sight::Sequel(at)))
                     if entry.must_be_last() && self.begins_prose(ahead.from(at))? =>

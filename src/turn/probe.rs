@@ -41,10 +41,10 @@ impl<'a> Probe<'a> {
         let follower = self.syntax.markers.at(ahead, next)?;
         match follower.map(|marker| (marker.role, next + marker.len())) {
             Some((role, _)) if role == opener.role => return Ok(Sequel::Repetition),
-            Some((Role::CallClose | Role::SectionClose, end)) if !starts_line && opener.is_plain() => {
-                if ahead.byte(end)? == Some(b' ') {
-                    return Ok(Sequel::Mention);
-                }
+            Some((Role::CallClose | Role::SectionClose, end))
+                if !starts_line && opener.is_plain() && ahead.byte(end)? == Some(b' ') =>
+            {
+                return Ok(Sequel::Mention);
             }
             Some((Role::CallOpen | Role::SectionClose, _)) if is_section => {
                 return Ok(Sequel::Section { noise: opener.len() });
@@ -92,8 +92,7 @@ impl<'a> Probe<'a> {
     }
 
     fn resolves(self, word: &str) -> bool {
-        let name = word.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(':').unwrap_or(word);
-        !name.is_empty() && self.gate.resolve(name).is_ok()
+        self.gate.resolve(word).is_ok()
     }
 
     /// Whether what stands at `at`, after an opener, could be a call.
@@ -141,7 +140,7 @@ impl<'a> Probe<'a> {
     }
 
     /// The tag at `at`, once it is complete.
-    fn tag<'t>(self, ahead: Ahead<'t>, at: usize) -> Result<Option<Markup<'t>>, More> {
+    fn tag(self, ahead: Ahead<'_>, at: usize) -> Result<Option<Markup<'_>>, More> {
         let word_end = ahead.run(at + 1, |byte| scan::is_key(byte) || b"|/".contains(&byte))?;
         if word_end == at + 1 {
             return Ok(None);

@@ -24,7 +24,7 @@ impl Machine {
             }
         }
         let mut len = None;
-        if self.reasoning_closer.is_none() && self.quotes.is_at_line_start() {
+        if self.quotes.is_at_line_start() {
             if scan::is_blank(first) {
                 len = Some(scan::skip_blank(ahead.text, 0));
             } else if let Some(taken) = self.line_start(ahead)? {
@@ -183,7 +183,7 @@ impl Machine {
                 return Ok(self.say(text));
             }
             Role::ReasoningOpen | Role::AnswerOpen | Role::Header => {
-                self.syntax = self.syntax.narrowed_by(marker)
+                self.syntax = self.syntax.narrowed_by(marker);
             }
             _ => {}
         }
@@ -243,13 +243,10 @@ impl Machine {
         }
         self.is_at_opener = true;
         let syntax = self.syntax_for(marker, ahead, marker.len())?;
-        let sequel = match is_inner {
-            true => Sequel::Call,
-            false => Probe { syntax, ..self.probe() }.after_opener(
-                marker,
-                window,
-                self.quotes.is_at_line_start(),
-            )?,
+        let sequel = if is_inner {
+            Sequel::Call
+        } else {
+            Probe { syntax, ..self.probe() }.after_opener(marker, window, self.quotes.is_at_line_start())?
         };
         let is_talked_about = matches!(sequel, Sequel::Prose) && self.is_talked_about(marker.len(), ahead)?;
         self.is_at_opener = false;
@@ -294,6 +291,9 @@ impl Machine {
 
     /// Looks for a call without its marker.
     fn line_start(&mut self, ahead: Ahead) -> Result<Option<usize>, More> {
+        if self.reasoning_closer.is_some() {
+            return self.line_start_in_reasoning(ahead);
+        }
         let opens_answer = self.record.is_silent(Voice::Content) && !self.record.has_calls();
         if opens_answer
             && ahead.text.starts_with('t')
@@ -314,7 +314,7 @@ impl Machine {
 }
 
 /// Whether the next line is more of some JSON or code.
-fn continues_data(content: &str) -> bool {
+pub(super) fn continues_data(content: &str) -> bool {
     let tail = content[content.floor_char_boundary(content.len().saturating_sub(64))..].trim_end();
     tail.ends_with(['[', '{', '(', ',', '=']) || tail.ends_with("\":")
 }

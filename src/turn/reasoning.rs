@@ -1,6 +1,7 @@
 //! Reasoning. Markup in it stays verbatim and ends nothing, but calls that are its last words are lifted
 //! if no answer follows. Such a draft waits here until that is known.
 
+use super::prose::continues_data;
 use super::{Machine, Mode, Step, Voice};
 use crate::dialect::{Marker, Role};
 use crate::read::{Extent, Sight};
@@ -76,8 +77,24 @@ impl Machine {
         Ok(ahead.window().skip_blank(end)? == ahead.text.len() && ahead.is_final)
     }
 
+    fn may_lift(&self) -> bool {
+        self.probe().may_rescue() && self.end.as_ref().is_none_or(|end| end.prose_at <= self.offset)
+    }
+
+    /// Looks for a draft without its marker.
+    pub(super) fn line_start_in_reasoning(&mut self, ahead: Ahead) -> Result<Option<usize>, More> {
+        let is_set_off = self.quotes.is_in_fence()
+            || self.quotes.is_indented()
+            || continues_data(&self.record.turn.reasoning);
+        if is_set_off || !self.may_lift() || self.probe().unmarked(ahead.window(), false)?.is_none() {
+            return Ok(None);
+        }
+        self.mode = Mode::Draft(Draft::default());
+        Ok(Some(0))
+    }
+
     fn begins_draft(&self, marker: &Marker, ahead: Ahead) -> Result<bool, More> {
-        if !self.probe().may_rescue() || self.end.as_ref().is_some_and(|end| end.prose_at > self.offset) {
+        if !self.may_lift() {
             return Ok(false);
         }
         if marker.role == Role::Header {
@@ -102,7 +119,7 @@ impl Machine {
                     return Ok(self.close_reasoning(at + marker.len()));
                 }
                 Some(Sight::Sequel(at)) if ahead.text[at..].starts_with(['`', '{', '<']) => {
-                    extent.start_next_call()
+                    extent.start_next_call();
                 }
                 Some(Sight::Sequel(at)) => {
                     self.mode = Mode::Prose;

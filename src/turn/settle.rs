@@ -120,7 +120,7 @@ impl Machine {
             match Markup::at(text, at, self.syntax) {
                 _ if rest.is_empty() => return Next::Nothing,
                 Some(markup) if markup.closes_markup() || markup.kind == Kind::Is(Role::End) => {
-                    at = markup.end
+                    at = markup.end;
                 }
                 Some(markup) if markup.starts_call() => return Next::Call(at, Entry::sound(Claim::Marked)),
                 _ if self
@@ -174,8 +174,11 @@ impl Machine {
                 .unwrap_or(self.syntax);
             let attempts = self.salvage(ahead.text, syntax, entry, reason);
             at = start + end_of(&attempts);
-            let is_incomplete =
-                |attempt: &Attempt| attempt.is_unfinished && flaw == Code::LiftedFromReasoning;
+            let is_incomplete = |attempt: &Attempt| {
+                flaw == Code::LiftedFromReasoning
+                    && attempt.is_unfinished
+                    && (entry.has_marker() || attempt.lacks_arguments)
+            };
             if attempts.iter().any(|attempt| attempt.outcome.is_err() || is_incomplete(attempt)) {
                 return Err(at);
             }

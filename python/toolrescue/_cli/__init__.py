@@ -1,0 +1,41 @@
+"""The `toolrescue` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from . import demo, parse
+from .files import UsageError
+
+_COMMANDS = {"parse": parse, "demo": demo}
+
+
+def _arguments() -> argparse.ArgumentParser:
+    cli = argparse.ArgumentParser(prog="toolrescue", description="Rescue the tool calls that models mangle.")
+    cli.add_argument("--version", action="version", version=f"toolrescue {__version__}")
+    commands = cli.add_subparsers(dest="command", required=True)
+    for name, command in _COMMANDS.items():
+        command.add_arguments(commands.add_parser(name, help=command.__doc__, description=command.__doc__))
+    return cli
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _arguments().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        _COMMANDS[arguments.command].run(arguments)
+        sys.stdout.flush()
+    except UsageError as error:
+        print(f"toolrescue: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        # Python flushes once more at exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,94 @@
+"""Reads the files that people hand to the command, however their editor saved them."""
+
+import codecs
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .. import Toolset
+
+_WIDE_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+# A byte order mark also stands between files that were joined.
+_GAP = re.compile(r"[\s\ufeff]*")
+
+
+class UsageError(Exception):
+    """Something that the user can put right. The message says what and where."""
+
+
+def read_utf8(name: str) -> bytes:
+    """Return a file, or standard input for `-`, as UTF-8 without a byte order mark."""
+    try:
+        data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    encoding = next((encoding for mark, encoding in _WIDE_MARKS.items() if data.startswith(mark)), None)
+    return data.decode(encoding, "replace").encode() if encoding else data.removeprefix(codecs.BOM_UTF8)
+
+
+def read_documents(name: str) -> Iterator[tuple[int, Any]]:
+    """Yield the one JSON value in a file, or each of its JSON Lines, with the number of its line."""
+    data = read_utf8(name)
+    try:
+        text = data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{name}, line {line}: the text is not UTF-8; save the file as UTF-8") from None
+    if "\0" in text:
+        raise UsageError(f"{name} holds NUL bytes, so it is binary or UTF-16; save the file as UTF-8")
+    decoder, end, counted, line = json.JSONDecoder(), 0, 0, 1
+    while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            document, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            place = f"line {error.lineno}, column {error.colno}"
+            raise UsageError(f"{name}, {place}: invalid JSON: {error.msg}") from None
+        except (RecursionError, ValueError):
+            raise UsageError(f"{name}, line {line}: the JSON is nested too deeply or too large") from None
+        yield line, document
+    if end == 0:
+        raise UsageError(f"{name} is empty")
+
+
+def read_tools(name: str) -> Toolset:
+    """Read a list of tools, a request body, an MCP `tools/list` result, or JSON Lines of any of these."""
+    definitions: list[Any] = []
+    for line, document in read_documents(name):
+        found = _tools_in(document)
+        if found is None:
+            raise UsageError(
+                f"{name}, line {line}: found no tools; expected a list of tools, "
+                'an object with a "tools" list, or a tool with a "name"'
+            )
+        _prepare(found, f"{name}, line {line}")
+        definitions += found
+    return _prepare(definitions, name)
+
+
+def _tools_in(document: Any) -> list[Any] | None:
+    match document:
+        case list():
+            return document
+        case {"tools": list(tools)} | {"functions": list(tools)}:
+            return tools
+        case {"result": dict(inner)} | {"body": dict(inner)}:
+            return _tools_in(inner)
+        case {"name": _} | {"function": _} | {"type": str()}:
+            return [document]
+    return None
+
+
+def _prepare(definitions: list[Any], place: str) -> Toolset:
+    try:
+        return Toolset(definitions)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{place}: {error}") from None

@@ -1,0 +1,247 @@
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, final
+
+from typing_extensions import Self, disjoint_base
+
+from ._types import Chunk, Event, Reason, Tools
+
+__all__ = [
+    "VERSION",
+    "Content",
+    "Dialect",
+    "Issue",
+    "Parser",
+    "Policy",
+    "Reasoning",
+    "Rejected",
+    "Stalled",
+    "ToolCall",
+    "ToolCallDelta",
+    "Toolset",
+    "Turn",
+    "Vocabulary",
+    "parse",
+]
+
+VERSION: str
+
+@final
+class Parser:
+    """Reads one turn of one sequence."""
+
+    def __new__(
+        cls,
+        dialect: str | Dialect,
+        tools: Tools | None = None,
+        *,
+        prompt: str | Sequence[int] = "",
+        vocabulary: Vocabulary | None = None,
+        policy: Policy | None = None,
+        deltas: bool = False,
+    ) -> Self: ...
+    def feed(self, chunk: Chunk, /) -> Sequence[Event]:
+        """Read more output, and return the events that it settles."""
+    def finish(self, reason: Reason = "unknown") -> Sequence[Event]:
+        """End the turn. Rescued calls arrive here at the latest."""
+    @property
+    def state(self) -> str: ...
+    @property
+    def turn(self) -> Turn: ...
+
+def parse(
+    output: Chunk,
+    dialect: str | Dialect,
+    tools: Tools | None = None,
+    *,
+    prompt: str | Sequence[int] = "",
+    reason: Reason = "unknown",
+    vocabulary: Vocabulary | None = None,
+    policy: Policy | None = None,
+) -> Turn:
+    """Parse a whole output at once."""
+
+@final
+class Dialect:
+    """The format in which a model writes its reasoning and its calls."""
+
+    def __new__(cls, name: str | Dialect) -> Self: ...
+    @staticmethod
+    def names() -> tuple[str, ...]: ...
+    @staticmethod
+    def aliases() -> dict[str, Dialect]: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def version(self) -> str | None: ...
+    @property
+    def markers(self) -> tuple[str, ...]: ...
+
+@final
+class Toolset:
+    """The tools that a model was offered, prepared once."""
+
+    def __new__(cls, tools: Tools) -> Self: ...
+    def __len__(self) -> int: ...
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+@disjoint_base
+class Vocabulary:
+    def __new__(
+        cls, pieces: Sequence[bytes], *, special: Iterable[int] = (), hidden: Iterable[int] | None = None
+    ) -> Self: ...
+    def __len__(self) -> int: ...
+
+@final
+class Policy:
+    """What a parser may rescue."""
+
+    def __new__(
+        cls,
+        *,
+        rescue: bool = True,
+        max_rescues: int = 8,
+        never_rescue: Iterable[str] = (),
+        unknown_tools: Literal["reject", "pass"] = "reject",
+        max_call_bytes: int = 16777216,
+    ) -> Self: ...
+    def __getnewargs_ex__(self) -> tuple[tuple[()], dict[str, Any]]: ...
+    @property
+    def rescue(self) -> bool: ...
+    @property
+    def max_rescues(self) -> int: ...
+    @property
+    def never_rescue(self) -> tuple[str, ...]: ...
+    @property
+    def unknown_tools(self) -> Literal["reject", "pass"]: ...
+    @property
+    def max_call_bytes(self) -> int: ...
+
+@final
+class Content:
+    """More of the answer."""
+
+    __match_args__ = ("text",)
+    def __new__(cls, text: str) -> Self: ...
+    @property
+    def text(self) -> str: ...
+
+@final
+class Reasoning:
+    """More of the reasoning."""
+
+    __match_args__ = ("text",)
+    def __new__(cls, text: str) -> Self: ...
+    @property
+    def text(self) -> str: ...
+
+@final
+class Issue:
+    """One repair or one problem. Codes are stable; the message is fit to send to the model."""
+
+    __match_args__ = ("code", "message", "path")
+    def __new__(cls, code: str, message: str, path: str) -> Self: ...
+    @property
+    def code(self) -> str: ...
+    @property
+    def message(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+
+@final
+class ToolCall:
+    """A call that the model made."""
+
+    __match_args__ = ("index", "name", "id", "arguments_json", "repairs", "problems", "raw")
+    def __new__(
+        cls,
+        index: int,
+        name: str,
+        id: str | None,
+        arguments_json: str,
+        repairs: tuple[Issue, ...],
+        problems: tuple[Issue, ...],
+        raw: str,
+    ) -> Self: ...
+    @property
+    def index(self) -> int: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def id(self) -> str | None: ...
+    @property
+    def arguments_json(self) -> str: ...
+    @property
+    def repairs(self) -> tuple[Issue, ...]: ...
+    @property
+    def problems(self) -> tuple[Issue, ...]: ...
+    @property
+    def raw(self) -> str: ...
+    @property
+    def arguments(self) -> dict[str, Any]: ...
+
+@final
+class ToolCallDelta:
+    """A piece of a call's arguments."""
+
+    __match_args__ = ("index", "name", "id", "text")
+    def __new__(cls, index: int, name: str, id: str | None, text: str) -> Self: ...
+    @property
+    def index(self) -> int: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def id(self) -> str | None: ...
+    @property
+    def text(self) -> str: ...
+
+@final
+class Rejected:
+    """A region that was meant as a call and is not safe to run."""
+
+    __match_args__ = ("index", "name", "problems", "raw")
+    def __new__(cls, index: int | None, name: str | None, problems: tuple[Issue, ...], raw: str) -> Self: ...
+    @property
+    def index(self) -> int | None: ...
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def problems(self) -> tuple[Issue, ...]: ...
+    @property
+    def raw(self) -> str: ...
+
+@final
+class Stalled:
+    """Advice that the model seems stuck. Parsing goes on."""
+
+    __match_args__ = ("problem",)
+    def __new__(cls, problem: Issue) -> Self: ...
+    @property
+    def problem(self) -> Issue: ...
+
+@final
+class Turn:
+    """Everything that the model said in one turn."""
+
+    __match_args__ = ("content", "reasoning", "tool_calls", "rejected", "problems", "verdict")
+    def __new__(
+        cls,
+        content: str,
+        reasoning: str,
+        tool_calls: tuple[ToolCall, ...],
+        rejected: tuple[Rejected, ...],
+        problems: tuple[Issue, ...],
+        verdict: str,
+    ) -> Self: ...
+    @property
+    def content(self) -> str: ...
+    @property
+    def reasoning(self) -> str: ...
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]: ...
+    @property
+    def rejected(self) -> tuple[Rejected, ...]: ...
+    @property
+    def problems(self) -> tuple[Issue, ...]: ...
+    @property
+    def verdict(self) -> str: ...
