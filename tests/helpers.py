@@ -1,0 +1,112 @@
+"""What the tests share: the corpus, a few tools, and calls written in every dialect."""
+
+import json
+from pathlib import Path
+
+import toolrescue
+
+ROOT = Path(__file__).parent.parent
+CASES = [
+    json.loads(line)
+    for path in sorted((ROOT / "corpus").glob("*.jsonl"))
+    for line in path.read_text(encoding="utf-8").split("\n")
+    if line
+]
+DIALECTS = [name for name in toolrescue.Dialect.names() if name != "auto"]
+
+
+def tool(name, /, required=(), **properties):
+    schemas = {key: {"type": kind} if isinstance(kind, str) else kind for key, kind in properties.items()}
+    parameters = {"type": "object", "properties": schemas, "required": list(required)}
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+
+TOOLS = [
+    tool("bash", ["command"], command="string", timeout="integer"),
+    tool("write_file", ["path", "content"], path="string", content="string"),
+    tool("list_jobs"),
+]
+
+
+def calls(turn):
+    return [(call.name, call.arguments) for call in turn.tool_calls]
+
+
+def codes(issues):
+    return [issue.code for issue in issues]
+
+
+def stream(chunks, dialect, tools=TOOLS, *, reason="stop", **options):
+    """Return the events before finish(), the events of finish(), and the turn."""
+    parser = toolrescue.Parser(dialect, tools, **options)
+    early = [event for chunk in chunks for event in parser.feed(chunk)]
+    return early, list(parser.finish(reason)), parser.turn
+
+
+def of_kind(kind, events):
+    return [event for event in events if isinstance(event, kind)]
+
+
+def _json(value):
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _raw(value):
+    return value if isinstance(value, str) else _json(value)
+
+
+def _gemma(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_gemma(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_gemma, value)) + "]"
+    return f'<|"|>{value}<|"|>' if isinstance(value, str) else _json(value)
+
+
+_K3_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+
+
+def render(dialect, name, arguments):
+    """Write one call as the dialect's chat template does. This shares nothing with the parser's tables."""
+
+    def tags(pattern):
+        return "".join(
+            pattern.format(
+                key=key,
+                value=_raw(value),
+                is_string=_json(isinstance(value, str)),
+                type=_K3_TYPES.get(type(value), "null"),
+            )
+            for key, value in arguments.items()
+        )
+
+    body = _json(arguments)
+    keywords = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+    return {
+        "hermes": f"<tool_call>\n{_json({'name': name, 'arguments': arguments})}\n</tool_call>",
+        "qwen3_xml": f"<tool_call>\n<function={name}>\n"
+        + tags("<parameter={key}>\n{value}\n</parameter>\n")
+        + "</function>\n</tool_call>",
+        "gemma4": f"<|tool_call>call:{name}{_gemma(arguments)}<tool_call|>",
+        "deepseek_dsml": f'<｜DSML｜tool_calls>\n<｜DSML｜invoke name="{name}">\n'
+        + tags('<｜DSML｜parameter name="{key}" string="{is_string}">{value}</｜DSML｜parameter>\n')
+        + "</｜DSML｜invoke>\n</｜DSML｜tool_calls>",
+        "json_array": _json([{"tool": name, "args": arguments}]),
+        "deepseek_v3": f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n"
+        f"```json\n{body}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+        "glm": f"<tool_call>{name}"
+        + tags("<arg_key>{key}</arg_key><arg_value>{value}</arg_value>")
+        + "</tool_call>",
+        "minimax": f'<minimax:tool_call>\n<invoke name="{name}">\n'
+        + tags('<parameter name="{key}">{value}</parameter>\n')
+        + "</invoke>\n</minimax:tool_call>",
+        "kimi_k2": f"<|tool_calls_section_begin|><|tool_call_begin|>functions.{name}:0"
+        f"<|tool_call_argument_begin|>{body}<|tool_call_end|><|tool_calls_section_end|>",
+        "kimi_k3": f'<|open|>tools<|sep|><|open|>call tool="{name}" index="1"<|sep|>'
+        + tags('<|open|>argument key="{key}" type="{type}"<|sep|>{value}<|close|>argument<|sep|>')
+        + "<|close|>call<|sep|><|close|>tools<|sep|>",
+        "mistral": f"[TOOL_CALLS]{name}[ARGS]{body}",
+        "llama3_json": _json({"name": name, "parameters": arguments}),
+        "pythonic": f"[{name}({keywords})]",
+        "harmony": f"<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>{body}",
+    }[dialect]

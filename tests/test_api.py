@@ -1,0 +1,179 @@
+"""The objects of the API, and what misuse raises."""
+
+import copy
+import pickle
+import subprocess
+import sys
+from types import MappingProxyType
+
+import pytest
+import toolrescue
+from helpers import TOOLS, calls, codes, render, stream, tool
+from toolrescue import Content, Dialect, Parser, Policy, ToolCall, Toolset, Vocabulary, parse
+
+LS = render("hermes", "bash", {"command": "ls"})
+BROKEN_LS = LS.replace('"ls"', "'ls'")
+
+
+def test_results_are_immutable_comparable_and_picklable():
+    output = f"<think>hm</think>Hi.{LS}{BROKEN_LS}{render('hermes', 'nope', {})}" + "\n" * 1100
+    early, late, turn = stream([output], "hermes", deltas=True)
+    values = [
+        *early,
+        *late,
+        turn,
+        turn.rejected[0].problems[0],
+        Dialect("glm45"),
+        Policy(never_rescue=["bash"]),
+    ]
+    assert len({type(value) for value in values}) == 10
+    for value in values:
+        for twin in (
+            pickle.loads(pickle.dumps(value)),
+            copy.deepcopy(value),
+            eval(repr(value), vars(toolrescue)),
+        ):
+            assert twin == value
+            assert hash(twin) == hash(value)
+        with pytest.raises(AttributeError):
+            value.text = "other"
+    assert Content("a") != toolrescue.Reasoning("a")
+
+
+def test_events_match_by_keyword():
+    match Parser("hermes", TOOLS).feed(f"Hi.{LS}"):
+        case [Content(text=text), ToolCall(name=name, arguments={"command": command}, id=None)]:
+            assert (text, name, command) == ("Hi.", "bash", "ls")
+        case other:
+            pytest.fail(repr(other))
+
+
+def test_changing_the_arguments_does_not_change_the_call():
+    call = parse(LS, "hermes", TOOLS).tool_calls[0]
+    call.arguments.clear()
+    assert call.arguments == {"command": "ls"}
+
+
+def test_numbers_keep_their_digits():
+    numbers = f'{{"a":1.50,"b":1e999,"c":{"9" * 5000}}}'
+    call = parse(f'<tool_call>{{"name": "f", "arguments": {numbers}}}</tool_call>', "hermes").tool_calls[0]
+    assert call.arguments_json == numbers
+    assert call.arguments["c"] == 10**5000 - 1
+
+
+def test_state_follows_the_output():
+    parser = Parser("hermes", TOOLS, prompt="<think>\n")
+    states = [parser.state]
+    for chunk in [
+        "hm</think>",
+        "<tool_call>",
+        '{"name": "list_jobs", "arguments": {}}</tool_call>',
+        BROKEN_LS,
+    ]:
+        parser.feed(chunk)
+        states.append(parser.state)
+    parser.finish()
+    assert [*states, parser.state] == ["reasoning", "content", "call", "content", "holding", "finished"]
+
+
+def test_model_output_never_raises():
+    assert parse("a\ud800b", "hermes").content == "a\ufffdb"
+    assert stream([b"a\xff\xe2\x82", b"\xac\xe2"], "hermes")[2].content == "a\ufffd€\ufffd"
+    assert stream([bytearray(b"a\xe2"), "b", memoryview(b"c")], "hermes")[2].content == "a\ufffdbc"
+
+
+def finished():
+    parser = Parser("hermes")
+    parser.finish()
+    return parser
+
+
+def cyclic():
+    schema = {}
+    schema["properties"] = schema
+    return [{"name": "f", "parameters": schema}]
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "message"),
+    [
+        (lambda: Parser("hermez"), ValueError, "did you mean hermes"),
+        (lambda: Parser(None), TypeError, "name or a Dialect"),
+        (lambda: Parser("hermes", TOOLS[0]), TypeError, "list of tool definitions, not dict"),
+        (lambda: Parser("hermes", "bash"), TypeError, "not str"),
+        (lambda: Toolset(["bash"]), ValueError, r"tools\[0\] is not an object"),
+        (lambda: Toolset([TOOLS[0], {"type": "function"}]), ValueError, r"tools\[1\] has no name"),
+        (lambda: Toolset([tool("f"), tool("f", a="string")]), ValueError, "duplicate"),
+        (lambda: Toolset([object()]), TypeError, r"tools\[0\].*model_dump"),
+        (lambda: Toolset(cyclic()), ValueError, "contains itself"),
+        (lambda: Parser("hermes").feed(5), ValueError, "need a vocabulary"),
+        (lambda: Parser("hermes", prompt=[5]), ValueError, "need a vocabulary"),
+        (lambda: Parser("hermes", prompt=b"x"), TypeError, "prompt must be"),
+        (lambda: Parser("hermes").feed(None), TypeError, "not NoneType"),
+        (lambda: Parser("hermes").feed(["a"]), TypeError, "must be an int"),
+        (lambda: Parser("hermes").feed(True), TypeError, "must be an int"),
+        (lambda: parse(-1, "hermes", vocabulary=Vocabulary([b"a"])), ValueError, "outside"),
+        (lambda: parse(1, "hermes", vocabulary=Vocabulary([b"a"])), ValueError, "outside"),
+        (lambda: Vocabulary(["a"]), TypeError, r"pieces\[0\] must be bytes"),
+        (lambda: Vocabulary([b"a"], hidden=[1]), ValueError, "outside"),
+        (lambda: Parser("hermes").finish("eos"), ValueError, 'use "stop"'),
+        (lambda: Parser("hermes").turn, RuntimeError, r"call finish\(\)"),
+        (lambda: finished().feed("a"), RuntimeError, "new parser"),
+        (lambda: finished().finish(), RuntimeError, "new parser"),
+        (lambda: Policy(never_rescue="bash"), TypeError, "list of tool names"),
+        (lambda: Policy(unknown_tools="drop"), ValueError, '"reject" or "pass"'),
+        (lambda: Policy(max_rescues=-1), ValueError, "at least 0"),
+    ],
+)
+def test_misuse_names_its_cause(misuse, error, message):
+    with pytest.raises(error, match=message):
+        misuse()
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda name, schema: {"type": "function", "function": {"name": name, "parameters": schema}},
+        lambda name, schema: {"type": "function", "name": name, "parameters": schema, "strict": True},
+        lambda name, schema: {"name": name, "input_schema": schema},
+        lambda name, schema: MappingProxyType({"name": name, "inputSchema": schema}),
+    ],
+)
+def test_tools_come_in_every_vendors_shape(shape):
+    tools = Toolset([{"type": "web_search"}, shape("bash", TOOLS[0]["function"]["parameters"])])
+    assert tools.names == ("bash",)
+    assert calls(parse(BROKEN_LS, "hermes", tools)) == [("bash", {"command": "ls"})]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tools": None},
+        {"policy": Policy(rescue=False)},
+        {"policy": Policy(never_rescue=["bash"])},
+        {"policy": Policy(max_rescues=0)},
+    ],
+)
+def test_a_rescue_that_is_ruled_out_spares_sound_calls(options):
+    turn = stream([BROKEN_LS + LS], "hermes", **options)[2]
+    assert [call.repairs for call in turn.tool_calls] == [()]
+    assert [(codes(each.problems), each.raw) for each in turn.rejected] == [(["rescue_disabled"], BROKEN_LS)]
+
+
+def test_max_rescues_counts_per_turn():
+    turn = parse(BROKEN_LS * 10, "hermes", TOOLS)
+    assert ([call.index for call in turn.tool_calls], len(turn.rejected)) == (list(range(8)), 2)
+
+
+def test_unknown_tools_may_pass_but_are_never_rescued():
+    output = render("hermes", "nope", {}) + BROKEN_LS.replace("bash", "nope")
+    turn = parse(output, "hermes", TOOLS, policy=Policy(unknown_tools="pass"))
+    assert [codes(each.problems) for each in (*turn.tool_calls, *turn.rejected)] == [["unknown_tool"]] * 2
+    assert calls(turn) == [("nope", {})]
+
+
+def test_import_loads_nothing_else():
+    check = (
+        "import sys, toolrescue; print({'llama_cpp', 'tokenizers', 'argparse', 'asyncio'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
