@@ -154,6 +154,10 @@ codes! {
     SkippedBytes "skipped_bytes" "Bytes beyond a limit were counted and not kept."
     BlankRun "blank_run" "The output ran on with nothing but blank space."
     MarkerLoop "marker_loop" "The output repeated one marker over and over."
+
+    // Problems of a chat template
+    LostReasoningMarkers "lost_reasoning_markers" "The template lacks reasoning markers that the model's own has."
+    LostCallMarkers "lost_call_markers" "The template does not write calls as the model's own does."
 }
 
 impl fmt::Display for Code {

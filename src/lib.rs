@@ -47,7 +47,7 @@ mod scan;
 mod tools;
 mod turn;
 
-pub use dialect::Dialect;
+pub use dialect::{Dialect, check_template};
 pub use error::Error;
 pub use event::{Event, Reason, Rejected, State, ToolCall, ToolCallDelta, Turn, Verdict};
 pub use input::Vocabulary;

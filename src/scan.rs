@@ -95,11 +95,12 @@ pub(crate) fn all_blank(text: &str) -> bool {
 }
 
 /// Whether markup that follows `before` is being talked about: it stands after a word and a space,
-/// or after a quote.
+/// or after an opening quote.
 pub(crate) fn ends_in_prose(before: &str) -> bool {
-    match before.as_bytes().last() {
-        Some(b'`' | b'"' | b'\'') => true,
-        Some(b' ') => before.bytes().rfind(|&byte| byte != b' ').is_some_and(|byte| byte != b'\n'),
+    match before.as_bytes() {
+        [.., outside, b'`' | b'"' | b'\''] => is_blank(*outside) || b"([{=,:".contains(outside),
+        [b'`' | b'"' | b'\''] => true,
+        [.., b' '] => before.bytes().rfind(|&byte| byte != b' ').is_some_and(|byte| byte != b'\n'),
         _ => false,
     }
 }

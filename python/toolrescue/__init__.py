@@ -1,5 +1,6 @@
 """A streaming parser that rescues the tool calls that quantized models mangle."""
 
+from ._history import HistoryChange, clean_history
 from ._native import VERSION as _VERSION
 from ._native import (
     Content,
@@ -14,6 +15,7 @@ from ._native import (
     ToolCallDelta,
     Toolset,
     Turn,
+    check_template,
     parse,
 )
 from ._types import Chunk, Event, Reason, Tools
@@ -25,6 +27,7 @@ __all__ = [
     "Content",
     "Dialect",
     "Event",
+    "HistoryChange",
     "Issue",
     "Parser",
     "Policy",
@@ -38,5 +41,7 @@ __all__ = [
     "Toolset",
     "Turn",
     "Vocabulary",
+    "check_template",
+    "clean_history",
     "parse",
 ]

@@ -20,6 +20,7 @@ __all__ = [
     "Toolset",
     "Turn",
     "Vocabulary",
+    "check_template",
     "parse",
 ]
 
@@ -66,6 +67,9 @@ class Dialect:
 
     def __new__(cls, name: str | Dialect) -> Self: ...
     @staticmethod
+    def detect(chat_template: str) -> Dialect | None:
+        """Return the dialect that a Jinja chat template writes, or None unless exactly one fits."""
+    @staticmethod
     def names() -> tuple[str, ...]: ...
     @staticmethod
     def aliases() -> dict[str, Dialect]: ...
@@ -75,6 +79,9 @@ class Dialect:
     def version(self) -> str | None: ...
     @property
     def markers(self) -> tuple[str, ...]: ...
+
+def check_template(replacement: str, original: str) -> tuple[Issue, ...]:
+    """Say what a template `replacement` loses against the model's `original` one."""
 
 @final
 class Toolset:

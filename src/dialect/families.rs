@@ -10,7 +10,7 @@ use super::table::Role::{
 };
 use super::table::{Family, Form, GEMMA_QUOTE, Keys, Lexicon, Part, Tags};
 
-/// Where families share a marker, `auto` starts from the earlier one.
+/// Where families share a marker, `auto` starts from the earlier one. It comes last itself.
 pub(super) const FAMILIES: [&Family; 15] = [
     &HERMES,
     &QWEN3_XML,
@@ -150,6 +150,8 @@ const DEEPSEEK_DSML: Family = Family {
     ],
     ends: &["<｜end▁of▁sentence｜>"],
     misspellings: &[
+        ("</｜DSML｜tool_calls>", &["</tool_calls>", "</function_calls>"]),
+        ("</｜DSML｜invoke>", &["</invoke>"]),
         ("tool_calls", &["toolcalls", "tool_call", "calls", " tool_calls"]),
         ("｜DSML｜", &["｜｜DSML｜｜", "|DSML|", "||DSML||", "DSML｜", "｜DSML", "DSML"]),
     ],

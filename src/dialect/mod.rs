@@ -2,6 +2,7 @@
 
 mod aliases;
 mod auto;
+mod detect;
 mod families;
 mod markers;
 mod syntax;
@@ -11,6 +12,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use aliases::ALIASES;
+pub use detect::check_template;
 use families::FAMILIES;
 pub(crate) use markers::{Marker, Markers};
 pub(crate) use syntax::Syntax;
@@ -28,6 +30,9 @@ pub struct Dialect {
 }
 
 impl Dialect {
+    /// The dialect for callers who do not know the model: the first distinctive opener chooses.
+    pub const AUTO: Self = Self { family: FAMILIES.len() - 1, form: 0 };
+
     /// Looks a dialect up by its name, by `name:version`, or by the name that vLLM or `SGLang` gives it.
     ///
     /// # Errors

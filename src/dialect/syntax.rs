@@ -54,7 +54,7 @@ impl Syntax {
 
     /// Whether calls that have an opener also have a closer.
     pub fn has_call_closer(&self) -> bool {
-        self.family.forms.iter().any(Form::has_closer)
+        self.is_auto() || self.family.forms.iter().any(Form::has_closer)
     }
 
     pub fn has_markerless_form(&self) -> bool {

@@ -19,7 +19,7 @@ mod native {
     #[pymodule_export]
     use super::parser::{Parser, parse};
     #[pymodule_export]
-    use super::settings::{Dialect, Policy, Toolset, Vocabulary};
+    use super::settings::{Dialect, Policy, Toolset, Vocabulary, check_template};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

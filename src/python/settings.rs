@@ -30,6 +30,12 @@ impl Dialect {
         Self::of(name).map(Self)
     }
 
+    /// The dialect that a Jinja chat template writes, or `None` unless exactly one fits.
+    #[staticmethod]
+    fn detect(chat_template: &str) -> Option<Self> {
+        crate::Dialect::detect(chat_template).map(Self)
+    }
+
     /// The names of all dialects, without aliases.
     #[staticmethod]
     fn names(py: Python<'_>) -> PyResult<Bound<'_, PyTuple>> {
@@ -74,6 +80,12 @@ impl Dialect {
     fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (String,)) {
         (py.get_type::<Self>(), (self.0.to_string(),))
     }
+}
+
+/// What a template `replacement` loses against the model's `original` one.
+#[pyfunction]
+pub fn check_template(py: Python<'_>, replacement: &str, original: &str) -> PyResult<Py<PyTuple>> {
+    super::events::issues(py, &crate::check_template(replacement, original))
 }
 
 /// The tools that a model was offered, prepared once.

@@ -85,6 +85,9 @@ impl Tagged {
         {
             self.is_string = cursor.pass(part)?.map(|word| word == 0).or(self.is_string);
         } else {
+            if self.tags.framed && cursor.sees(">\n")? {
+                return Err(Halt::Broken);
+            }
             (self.value_at, self.copied) = (cursor.at, 0);
             if raw::is_surely_string(self.kinds, self.is_string) {
                 call.is_unsettled |= !self.kinds.overlaps(Kinds::STRING);

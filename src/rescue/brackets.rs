@@ -3,7 +3,7 @@
 use super::{Read, Salvage, envelope};
 use crate::dialect::{GEMMA_QUOTE, Lexicon, Role};
 use crate::json::{self, Json, MAX_DEPTH, Members};
-use crate::{Code, scan};
+use crate::{Code, Issue, scan};
 
 const LONGEST_KEY: usize = 256;
 
@@ -31,23 +31,27 @@ impl Salvage<'_> {
         self.open(closer)?;
         let (mut members, mut has_comma, mut extra_openers) = (Members::new(), false, 0);
         loop {
+            let previous = members.last().map(|(_, value)| value);
             match self.peek() {
-                None if !is_frame || has_comma => return Err(self.cut()),
+                None if !(is_frame || self.is_enclosed) || has_comma => return Err(self.cut()),
                 Some(b',') => has_comma = self.comma(has_comma || members.is_empty()),
+                Some(byte) if byte != closer && self.stack.contains(&byte) => {
+                    break self.supply(closer, previous)?;
+                }
                 Some(byte) if is_closer(byte) => break self.close(byte, has_comma),
                 Some(b'{') if members.is_empty() && extra_openers < MAX_DEPTH => {
                     self.note(Code::WrongBracket);
                     (self.at, extra_openers) = (self.at + 1, extra_openers + 1);
                 }
-                Some(b'{') if self.stack.ends_with(b"]}") => break self.note(Code::MissingBracket),
+                Some(b'{') if self.stack.ends_with(b"]}") => break self.supply(closer, previous)?,
                 None => {
                     self.draft.ran_out = true;
-                    break self.note(Code::MissingBracket);
+                    break self.supply(closer, previous)?;
                 }
-                _ if self.is_boundary(self.at) => break self.note(Code::MissingBracket),
+                _ if self.is_boundary(self.at) => break self.supply(closer, previous)?,
                 _ => {
-                    if !has_comma && !members.is_empty() {
-                        self.note(Code::WrongPunctuation);
+                    if !has_comma && previous.is_some() {
+                        self.supply(b',', previous)?;
                     }
                     members.push(self.member(closer, is_frame && self.draft.name.is_none())?);
                     has_comma = false;
@@ -95,8 +99,14 @@ impl Salvage<'_> {
         let (mut items, mut has_comma) = (Vec::new(), false);
         loop {
             match self.peek() {
+                None if self.is_enclosed && !has_comma && !items.is_empty() => {
+                    break self.supply(closer, items.last())?;
+                }
                 None => return Err(self.cut()),
                 Some(b',') => has_comma = self.comma(has_comma || items.is_empty()),
+                Some(byte) if byte != closer && self.stack.contains(&byte) => {
+                    break self.supply(closer, items.last())?;
+                }
                 Some(byte) if is_closer(byte) => break self.close(byte, has_comma),
                 _ if self.is_boundary(self.at) => {
                     // Only a closer shows that the model meant the list to end.
@@ -108,11 +118,11 @@ impl Salvage<'_> {
                 _ if !items.is_empty()
                     && self.key(self.at).is_some_and(|key| key.is_plain(self.setting.syntax.lexicon())) =>
                 {
-                    break self.note(Code::MissingBracket);
+                    break self.supply(closer, items.last())?;
                 }
                 _ => {
                     if !has_comma && !items.is_empty() {
-                        self.note(Code::WrongPunctuation);
+                        self.supply(b',', items.last())?;
                     }
                     items.push(self.value(false)?);
                     has_comma = false;
@@ -144,15 +154,11 @@ impl Salvage<'_> {
         true
     }
 
-    /// Passes a closer, unless it belongs to a bracket further out.
     fn close(&mut self, closer: u8, after_comma: bool) {
         if after_comma && self.setting.syntax.lexicon() != Lexicon::Python {
             self.note(Code::WrongPunctuation);
         }
         if self.stack.last() != Some(&closer) {
-            if self.stack.contains(&closer) {
-                return self.note(Code::MissingBracket);
-            }
             self.note(Code::WrongBracket);
         }
         self.at += 1;
@@ -182,7 +188,7 @@ impl Salvage<'_> {
             "true" | "True" => (Some(Json::Bool(true)), is_python == (word == "True")),
             "false" | "False" => (Some(Json::Bool(false)), is_python == (word == "False")),
             "null" | "None" => (Some(Json::Null), is_python == (word == "None")),
-            _ if end == self.text.len() => return Err(self.cut()),
+            _ if end == self.text.len() && !self.is_enclosed => return Err(self.cut()),
             _ => (respell_number(word).map(Json::Number), json::is_number(word)),
         };
         let Some(value) = value.filter(|_| self.may_follow_value(end)) else {
@@ -200,7 +206,11 @@ impl Salvage<'_> {
         let near = &self.text[at..self.text.floor_char_boundary(at + LONGEST_KEY)];
         let separator_at = |end: usize| {
             let next = self.skip_blank(at + end);
-            self.byte(next).filter(|byte| b":=".contains(byte)).map(|separator| (separator, next + 1))
+            let end = scan::run(self.text, next, |byte| b":=".contains(&byte));
+            // A doubled separator is a wrong one.
+            self.byte(next)
+                .filter(|_| end > next)
+                .map(|separator| (if end == next + 1 { separator } else { 0 }, end))
         };
         let opener = [GEMMA_QUOTE, "\"", "'"].into_iter().find(|quote| near.starts_with(quote));
         let start = opener.map_or(0, str::len);
@@ -227,7 +237,8 @@ impl Salvage<'_> {
             (Some(separator), value_at)
         } else {
             let value_at = self.skip_blank(at + end);
-            let stands_apart = opener.is_some() && value_at > at + end;
+            let stands_apart = opener.is_some() && value_at > at + end
+                || opener.is_none() && near[end..].starts_with(GEMMA_QUOTE) && !text.contains(' ');
             stands_apart.then_some((None, value_at)).filter(|_| self.starts_value(value_at))?
         };
         let quote = opener.filter(|_| has_closer);
@@ -264,18 +275,17 @@ impl Salvage<'_> {
             (at, depth) = (self.skip_blank(at + 1), depth.saturating_sub(1));
         }
         let has_closed = depth < self.stack.len();
-        let is_in_array =
-            depth > 0 && (self.stack[depth - 1] == b']' || self.stack[depth - 1] == b')' && depth > 1);
+
         match self.byte(at) {
             None => true,
             _ if self.is_boundary(at) => true,
             Some(b',') => {
-                let next = self.skip_blank(at + 1);
+                let next = scan::run(self.text, at, |byte| byte == b',' || scan::is_blank(byte));
                 self.byte(next).is_none_or(is_closer)
                     || self.is_boundary(next)
                     || self.key(next).is_some()
                     || self.starts_item(next) && self.stack.contains(&b']')
-                    || (is_in_array || depth == 0) && self.starts_value(next)
+                    || (self.is_in_array(depth) || depth == 0) && self.starts_value(next)
                     || self.runs_out_in_key(next)
             }
             Some(b'"') if has_closed && depth == 0 && self.is_stray_quote(at) => true,
@@ -283,6 +293,33 @@ impl Salvage<'_> {
             Some(byte) if has_closed && depth == 0 => !b"\"'\\".contains(&byte),
             _ => self.key(at).is_some_and(|key| key.is_plain(self.setting.syntax.lexicon())),
         }
+    }
+
+    /// Whether the innermost of the first `depth` open brackets holds items, not members.
+    pub(super) fn is_in_array(&self, depth: usize) -> bool {
+        let keywords_depth = 1 + usize::from(self.is_in_list);
+        depth > 0
+            && (self.stack[depth - 1] == b']' || self.stack[depth - 1] == b')' && depth > keywords_depth)
+    }
+
+    /// Supplies `missing` after a value, unless it may only have slipped inside that value's quotes.
+    fn supply(&mut self, missing: u8, previous: Option<&Json>) -> Read {
+        let last_value = std::iter::successors(previous, |value| value.children().last()).last();
+        let text = last_value.and_then(Json::as_str).unwrap_or_default();
+        let count = |byte| memchr::memchr_iter(byte, text.as_bytes()).count();
+        let opener = match missing {
+            b'}' => Some(b'{'),
+            b']' => Some(b'['),
+            b')' => Some(b'('),
+            _ => None,
+        };
+        if text.as_bytes().last() == Some(&missing)
+            && opener.is_none_or(|opener| count(missing) > count(opener))
+        {
+            return Err(Issue { code: Code::AmbiguousReading, ..self.unreadable() });
+        }
+        self.note(if missing == b',' { Code::WrongPunctuation } else { Code::MissingBracket });
+        Ok(())
     }
 
     fn runs_out_in_key(&self, at: usize) -> bool {

@@ -57,6 +57,7 @@ impl Salvage<'_> {
             (_, Some(markup)) if markup.starts_call() || markup.is(Role::End) => {
                 return self.no_arguments(false);
             }
+            (b'}' | b')', _) if is_named => return self.no_arguments(false),
             (b'{', _) => self.objects(is_named)?,
             (b'(', _) if is_named => {
                 if self.setting.syntax.lexicon() != Lexicon::Python {

@@ -15,6 +15,7 @@ const WRAPPERS: [&str; 9] = [
     "calls",
     "fncall",
 ];
+const TAG_ENDS: [&str; 5] = [">", "/>", "|>", "｜>", "<|sep|>"];
 const FUNCTIONS: [&str; 4] = ["function", "invoke", "call", "tool"];
 const PARAMETERS: [&str; 5] = ["parameter", "param", "argument", "arg", "argvalue"];
 
@@ -119,8 +120,7 @@ impl<'a> Markup<'a> {
         if !is_closer && (is_parameter || is_function || is_wrapper) {
             rest = tag.read_label(rest);
         }
-        if let Some(end) = [">", "/>", "|>", "｜>", "<|sep|>"].into_iter().find(|end| rest.starts_with(end))
-        {
+        if let Some(end) = TAG_ENDS.into_iter().find(|end| rest.starts_with(end)) {
             (tag.is_terminated, tag.is_empty, rest) = (true, end == "/>", &rest[end.len()..]);
         }
         tag.end = near.len() - rest.len();
@@ -162,13 +162,19 @@ impl<'a> Markup<'a> {
         {
             let value;
             (value, rest) = attribute_value(after);
-            if matches!(name, "string" | "type") {
-                self.is_string = Some(matches!(value, "true" | "string"));
-            }
+            self.is_string = match (name, value) {
+                ("string", "true") | ("type", "string") => Some(true),
+                ("string", "false") | ("type", "number" | "boolean" | "null" | "object" | "array") => {
+                    Some(false)
+                }
+                _ => self.is_string,
+            };
         }
-        let spaced = rest.trim_start_matches(' ');
-        if spaced.starts_with('>') || spaced.starts_with("/>") {
-            return spaced;
+        let (ruin, after) = rest
+            .split_at(scan::run(rest, 0, |byte| byte.is_ascii_alphanumeric() || b"\"'= ".contains(&byte)));
+        let mut words = ruin.split(['"', '\'', '=', ' ']).filter(|word| !word.is_empty());
+        if TAG_ENDS.iter().any(|end| after.starts_with(end)) && words.all(is_attribute_word) {
+            return after;
         }
         // What stands in for the `>` is no part of the value.
         rest.strip_prefix(['=', ' ']).unwrap_or(rest)
@@ -209,6 +215,19 @@ impl<'a> Markup<'a> {
         self.is_closer()
             && (self.kind != Kind::EndElement || word == "value" || word.len() < 16 && is_misspelt())
     }
+}
+
+/// Whether `word` is made of what the attributes after a label are made of.
+fn is_attribute_word(word: &str) -> bool {
+    const WORDS: [&str; 10] =
+        ["string", "type", "index", "true", "false", "number", "boolean", "null", "object", "array"];
+    WORDS
+        .iter()
+        .cycle()
+        .take(2 * WORDS.len())
+        .fold(word, |rest, known| rest.strip_prefix(known).unwrap_or(rest))
+        .bytes()
+        .all(|byte| byte.is_ascii_digit())
 }
 
 fn sigil_len(text: &str) -> usize {

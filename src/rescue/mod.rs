@@ -88,6 +88,7 @@ struct Draft<'a> {
     raw_values: Vec<Range<usize>>,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "independent observations, not a state")]
 struct Salvage<'a> {
     setting: Setting<'a>,
     text: &'a str,
@@ -97,6 +98,8 @@ struct Salvage<'a> {
     draft: Draft<'a>,
     is_in_list: bool,
     is_fenced: bool,
+    /// Whether the text is a value whose end the model has marked, so that it cannot be cut.
+    is_enclosed: bool,
     /// Whether tags inside a raw value are taken to nest, rather than to show a missing closer.
     nests: bool,
 }
@@ -139,9 +142,16 @@ pub(crate) fn salvage(text: &str, setting: Setting) -> Vec<Attempt> {
 fn loose_value(text: &str, gate: &Gate) -> Option<(Json, Repairs)> {
     let (syntax, fuel) = (Syntax::named("json_array"), &Fuel::default());
     let setting = Setting { syntax, gate, reason: Reason::Stop, flaw: None, is_marked: false, fuel };
-    let mut reader = Salvage::new(text, setting);
+    let mut reader = Salvage { is_enclosed: true, ..Salvage::new(text, setting) };
     let value = reader.value(false).ok()?;
-    scan::all_blank(reader.rest()).then_some((value, reader.draft.repairs))
+    if !scan::all_blank(reader.rest()) {
+        reader.note(Code::WrongBracket);
+    }
+    reader
+        .rest()
+        .bytes()
+        .all(|byte| scan::is_blank(byte) || b"}]".contains(&byte))
+        .then_some((value, reader.draft.repairs))
 }
 
 impl<'a> Salvage<'a> {
@@ -155,6 +165,7 @@ impl<'a> Salvage<'a> {
             draft,
             is_in_list: false,
             is_fenced: false,
+            is_enclosed: false,
             nests: true,
         }
     }

@@ -14,14 +14,19 @@ fn is_drive_path(text: &str) -> bool {
     matches!(text.as_bytes(), [letter, b':', b'\\', next, ..] if letter.is_ascii_alphabetic() && *next != b'\\')
 }
 
-/// Whether a quote after `before` looks like the start of something, not its end.
-fn opens_quotation(before: &str) -> bool {
+/// Whether a quote between `before` and `next` looks like the start of something, not its end.
+fn opens_quotation(before: &str, next: u8) -> bool {
     let word = &before[before.trim_end_matches(|c: char| c.is_alphanumeric()).len()..];
     let after_escape = word.len() == 1 && before[..before.len() - 1].ends_with('\\');
-    match word {
+    let may_open = match word {
         "" => !before.ends_with(['.', '!', '?', ')', ']', '}']),
         _ => after_escape || matches!(word, "f" | "r" | "b" | "u" | "rf" | "fr" | "rb" | "br" | "L"),
-    }
+    };
+    invites_quotation(before) || may_open && !scan::is_blank(next) && next != b','
+}
+
+fn invites_quotation(before: &str) -> bool {
+    before.ends_with([' ', '\n', '\t', '(', '[', '{', '=', '+'])
 }
 
 impl Salvage<'_> {
@@ -95,9 +100,17 @@ impl Salvage<'_> {
                 at += 2;
                 continue;
             }
-            let may_end = !(has_bare_quote && is_quotation_open) && self.may_follow_value(at + 1);
+            let lacks_comma = || {
+                let next_item = self.skip_blank(at + 1);
+                self.is_in_array(self.stack.len())
+                    && next_item > at + 1
+                    && self.byte(next_item) == Some(quote)
+                    && !invites_quotation(before)
+            };
+            let may_end = !(has_bare_quote && is_quotation_open)
+                && (self.may_follow_value(at + 1) || !has_bare_quote && lacks_comma());
             if may_end {
-                let could_go_on = has_bare_quote || is_quotation_open || before.ends_with([' ', '=', '(']);
+                let could_go_on = has_bare_quote || is_quotation_open || invites_quotation(before);
                 if could_go_on && scan::all_blank(&text[at + 1..]) && !self.stack.is_empty() {
                     break;
                 }
@@ -116,7 +129,7 @@ impl Salvage<'_> {
                     return Err(Code::AmbiguousReading.into());
                 }
             } else if !is_apostrophe && !is_inch_mark {
-                if !opens_quotation(before) {
+                if !opens_quotation(before, next) {
                     return Err(self.after_stray_quote(at, has_bare_quote));
                 }
                 is_quotation_open = true;
@@ -171,6 +184,7 @@ impl Salvage<'_> {
         let is_structure = |c| matches!(c, '}' | '{' | '\n' | '<') && !is_gemma;
         let body = rest.split_once(quote).map(|split| split.0).filter(|body| {
             !body.is_empty()
+                && self.text[..self.at].trim_end().ends_with([':', '=', ',', '['])
                 && !body.starts_with([',', '}', ']', ')', ':', '=', '<', '|'])
                 && !body.contains(is_structure)
                 && !body.trim_end().ends_with([',', ':', '='])

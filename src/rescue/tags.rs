@@ -21,6 +21,8 @@ pub(super) struct Header<'a> {
     /// Whether the key is the tag itself, as in `<path>`.
     pub is_element: bool,
     pub is_framed: bool,
+    /// Whether the tag has no `>`.
+    pub lacks_end: bool,
     is_string: Option<bool>,
     flaw: Option<Code>,
 }
@@ -34,6 +36,7 @@ impl<'a> Header<'a> {
             word,
             is_element: false,
             is_framed: true,
+            lacks_end: false,
             is_string: None,
             flaw,
         }
@@ -159,10 +162,20 @@ impl<'a> Salvage<'a> {
                 };
                 let flaw = (!markup.is_exact || !markup.is_terminated).then_some(Code::MalformedMarkup);
                 let word = if markup.word.is_empty() { "parameter" } else { markup.word };
-                let is_framed =
-                    tags.is_some_and(|tags| tags.framed) || !markup.has_attribute && word != "arg_value";
-                let header = Header::new(key, markup.end, word, flaw);
-                Some(Header { sigil: markup.sigil, is_framed, is_string: markup.is_string, ..header })
+                let is_framed = tags.is_some_and(|tags| tags.framed)
+                    || !markup.has_attribute
+                        && word != "arg_value"
+                        && !raw::framing(&self.text[markup.end..]).is_empty();
+                let is_doubled = is_framed && self.text[markup.end..].starts_with(">\n");
+                let flaw = flaw.or(is_doubled.then_some(Code::MalformedMarkup));
+                let header = Header::new(key, markup.end + usize::from(is_doubled), word, flaw);
+                Some(Header {
+                    sigil: markup.sigil,
+                    is_framed,
+                    lacks_end: !markup.is_terminated,
+                    is_string: markup.is_string,
+                    ..header
+                })
             }
             _ => None,
         }
@@ -185,10 +198,8 @@ impl<'a> Salvage<'a> {
             return None;
         }
         let flaw = (markers < 3).then_some(Code::MissingOpener);
-        Some(Header {
-            is_framed: valued.is_none(),
-            ..Header::new(key, valued.or(closed)?, "arg_value", flaw)
-        })
+        let value_at = valued.or(closed.map(|end| end + raw::framing(&self.text[end..]).len()))?;
+        Some(Header { is_framed: false, ..Header::new(key, value_at, "arg_value", flaw) })
     }
 
     /// What is left of `<parameter=key>` without its start.

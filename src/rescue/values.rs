@@ -18,6 +18,25 @@ struct End {
     repair: Option<Code>,
 }
 
+/// Whether a value begins with what may be the rest of its own opening tag.
+fn has_tag_end(value: &str) -> bool {
+    let end = scan::run(value, 0, |byte| scan::is_key(byte) || b"\"'= ".contains(&byte));
+    value[..end].contains(['"', '='])
+        && (value[end..].starts_with('>') || value[end..].starts_with("<|sep|>"))
+}
+
+/// Whether a value that lacks its closer ends in what may be left of one.
+fn ends_in_ruin(header: &Header, value: &str) -> bool {
+    let value = value.trim_end();
+    let tail = &value[value.floor_char_boundary(value.len().saturating_sub(24))..];
+    let bare = tail.trim_end_matches(['<', '/', '>', '|', '｜']);
+    tail.ends_with('<')
+        || tail.ends_with("</")
+        || tail.contains("DSML")
+        || tail.contains("<|")
+        || !header.is_element && bare.ends_with(header.word)
+}
+
 impl<'a> Salvage<'a> {
     pub(super) fn raw_value(&mut self, header: &Header, earlier: &Members) -> Read<&'a str> {
         let nested = if self.nests { self.nested_end(header) } else { None };
@@ -26,7 +45,19 @@ impl<'a> Salvage<'a> {
             None => self.flat_end(header, earlier)?,
         };
         let written = &self.text[header.value_at..end.value];
-        self.inspect(header, end.value);
+        let is_padded = self.text[..self.at].ends_with('\n');
+        let has_orphan = self.inspect(header, end.value);
+        let lost_end = header.lacks_end && has_tag_end(written);
+        if lost_end
+            || end.repair.is_some() && (has_orphan || ends_in_ruin(header, written))
+            || self.ends_in_opener(written)
+        {
+            self.at = end.resume;
+            return Err(Issue::new(
+                Code::AmbiguousReading,
+                "A value cannot be told from the broken tags around it.",
+            ));
+        }
         self.draft.raw_values.push(header.value_at..end.value);
         self.at = end.resume;
         if let Some(repair) = end.repair {
@@ -35,7 +66,7 @@ impl<'a> Salvage<'a> {
         Ok(match end.repair {
             _ if header.is_framed => raw::unframe(written),
             // The newline before the next tag was padding.
-            Some(Code::MissingCloser) => written.strip_suffix('\n').unwrap_or(written),
+            Some(Code::MissingCloser) if is_padded => written.strip_suffix('\n').unwrap_or(written),
             _ => written,
         })
     }
@@ -253,9 +284,16 @@ impl<'a> Salvage<'a> {
         structure.next().is_some_and(|(_, markup)| is_wanted(&markup)) || self.setting.fuel.is_spent()
     }
 
-    /// Records what the value holds that could have been structure.
-    fn inspect(&mut self, header: &Header, end: usize) {
-        let mut open_keys = Vec::new();
+    fn ends_in_opener(&self, value: &str) -> bool {
+        let mut openers = self.setting.syntax.markers.exact().filter(|marker| marker.role == Role::KeyOpen);
+        openers
+            .any(|opener| value.strip_suffix(&opener.text).is_some_and(|before| !scan::ends_in_prose(before)))
+    }
+
+    /// Records what the value holds that could have been structure. Returns whether that includes a
+    /// closer which is neither opened nor talked about.
+    fn inspect(&mut self, header: &Header, end: usize) -> bool {
+        let (mut open_keys, mut has_orphan) = (Vec::new(), false);
         for (at, markup) in self.tags_from(header.value_at).take_while(|(at, _)| *at < end) {
             self.draft.is_doubtful |= markup.is_exact && markup.role().is_some_and(Role::is_opener);
             if header.is_closed_by(&markup) {
@@ -271,7 +309,13 @@ impl<'a> Salvage<'a> {
                         .split(|c: char| !c.is_alphanumeric() && c != '_');
                     let is_ruin =
                         !self.is_talked_about(header, at) && !self.text[markup.end..].starts_with(' ');
-                    self.draft.swallowed.extend(words.filter(|_| is_ruin).map(str::to_owned));
+                    has_orphan |= is_ruin;
+                    let keys =
+                        self.draft.tool.iter().flat_map(|tool| tool.shape().keys().collect::<Vec<_>>());
+                    let named = keys.filter(|key| {
+                        is_ruin && words.clone().any(|word| word.trim_start_matches(header.word) == *key)
+                    });
+                    self.draft.swallowed.extend(named.map(str::to_owned));
                 }
             } else if let Some(inner) =
                 self.header(at).filter(|inner| !inner.is_element && !markup.is(Role::KeyClose))
@@ -284,5 +328,6 @@ impl<'a> Salvage<'a> {
         }
         self.draft.swallowed.extend(open_keys);
         self.draft.is_contested |= self.setting.fuel.is_spent();
+        has_orphan
     }
 }

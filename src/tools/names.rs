@@ -68,7 +68,9 @@ impl Toolset {
         if fits.is_empty() {
             let without_prefix: Vec<_> = splits(written)
                 .filter(|(prefix, _)| is_explicit_namespace(prefix) || starts_with_namespace(prefix))
-                .map(|(_, rest)| letters(rest))
+                .map(|(_, rest)| rest)
+                .chain(["functions", "function"].into_iter().filter_map(|glued| written.strip_prefix(glued)))
+                .map(letters)
                 .collect();
             for tool in self.all() {
                 let left_out =

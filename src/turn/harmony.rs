@@ -58,6 +58,16 @@ impl Header {
 }
 
 impl Machine {
+    /// Whether the turn begins inside a header, as it does after a prompt that ends in one.
+    pub(super) fn begins_header_without_marker(&self, ahead: Ahead) -> Result<bool, More> {
+        const STARTS: [&str; 5] =
+            ["to=functions.", "commentary to=", "commentary<|", "analysis<|", "final<|"];
+        if !self.syntax.has_headers() && !self.syntax.is_auto() {
+            return Ok(false);
+        }
+        STARTS.into_iter().try_fold(false, |found, start| Ok(found || ahead.has(0, start)?))
+    }
+
     pub(super) fn header(&mut self, ahead: Ahead) -> Step {
         let Header::Channel { is_reasoning, len } = Header::read(ahead.window())? else {
             // The prompt ends with the start of the first header.

@@ -190,13 +190,15 @@ impl<'a> Probe<'a> {
     }
 
     fn unmarked_tag(self, ahead: Ahead) -> Result<Option<Entry>, More> {
-        let Some(tag) = self.tag(ahead, 0)?.filter(|_| !self.syntax.is_auto()) else { return Ok(None) };
+        let Some(tag) = self.tag(ahead, 0)? else { return Ok(None) };
         let entry = match tag.kind {
             Kind::Is(Role::NameOpen) => Some(Entry::flawed(Claim::Headed, Code::WrongWrapper)),
             Kind::Is(Role::CallOpen) if self.surely_begins_call(ahead, tag.end)? => {
                 Some(Entry::flawed(Claim::Headed, Code::WrongWrapper))
             }
-            Kind::Element if self.may_rescue() && self.begins_shorthand(ahead, &tag)? => {
+            Kind::Element
+                if self.may_rescue() && !self.syntax.is_auto() && self.begins_shorthand(ahead, &tag)? =>
+            {
                 Some(Entry::flawed(Claim::Bare, Code::MissingOpener))
             }
             _ => None,

@@ -295,11 +295,7 @@ impl Machine {
             return self.line_start_in_reasoning(ahead);
         }
         let opens_answer = self.record.is_silent(Voice::Content) && !self.record.has_calls();
-        if opens_answer
-            && ahead.text.starts_with('t')
-            && (self.syntax.has_headers() || self.syntax.is_auto())
-            && ahead.has(0, "to=functions.")?
-        {
+        if opens_answer && self.begins_header_without_marker(ahead)? {
             self.syntax = Syntax::named("harmony");
             return self.header(ahead).map(Some);
         }

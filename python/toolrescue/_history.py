@@ -1,0 +1,100 @@
+"""Cleans past assistant turns, because models imitate their own broken ones."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ._native import Dialect, Toolset, parse
+from ._types import Tools
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+
+
+@dataclass(frozen=True)
+class HistoryChange:
+    """One text that `clean_history` replaced."""
+
+    __module__ = "toolrescue"
+
+    path: str
+    """A JSON Pointer into the messages, such as `/3/content`."""
+    code: str
+    """`leaked_markup`, `leaked_reasoning` or `unparsable_arguments`."""
+    before: str
+    after: str
+
+
+def clean_history(
+    messages: Iterable[Mapping[str, Any]], dialect: str | Dialect = "auto", tools: Tools | None = None
+) -> tuple[list[dict[str, Any]], list[HistoryChange]]:
+    """Return chat messages without leaked markers, cut fragments and unparsable arguments, and the changes.
+
+    Only assistant messages change, and quoted markup stays. `messages` itself is left as it is.
+    """
+    cleaner = _Cleaner(Dialect(dialect), Toolset(() if tools is None else tools))
+    cleaned = []
+    for index, message in enumerate(messages):
+        if not isinstance(message, Mapping):
+            raise TypeError(f"messages[{index}] must be a mapping with a role, not {type(message).__name__}")
+        cleaned.append(dict(message))
+        if message.get("role") == "assistant":
+            cleaner.clean(cleaned[-1], f"/{index}")
+    return cleaned, cleaner.changes
+
+
+class _Cleaner:
+    def __init__(self, dialect: Dialect, tools: Toolset) -> None:
+        self._dialect, self._tools = dialect, tools
+        self.changes: list[HistoryChange] = []
+
+    def clean(self, message: dict[str, Any], path: str) -> None:
+        leaked_reasoning: list[str] = []
+        for field in _REASONING_FIELDS:
+            if isinstance(message.get(field), str):
+                inner: list[str] = []
+                text = self._text(message[field], f"{path}/{field}", inner)
+                message[field] = "\n".join(filter(None, [*inner, text]))
+        match message.get("content"):
+            case str(text):
+                message["content"] = self._text(text, f"{path}/content", leaked_reasoning)
+            case list(parts):
+                message["content"] = [
+                    {**part, "text": self._text(part["text"], f"{path}/content/{n}/text", leaked_reasoning)}
+                    if isinstance(part, Mapping) and isinstance(part.get("text"), str)
+                    else part
+                    for n, part in enumerate(parts)
+                ]
+        if leaked_reasoning and not any(message.get(field) for field in _REASONING_FIELDS):
+            message["reasoning_content"] = "\n".join(leaked_reasoning)
+        if isinstance(calls := message.get("tool_calls"), list):
+            message["tool_calls"] = [
+                self._call(call, f"{path}/tool_calls/{n}") for n, call in enumerate(calls)
+            ]
+
+    def _text(self, text: str, path: str, reasoning: list[str]) -> str:
+        turn = parse(text, self._dialect, self._tools, reason="stop")
+        if turn.content == text and turn.verdict != "stalled":
+            return text
+        if turn.reasoning:
+            reasoning.append(turn.reasoning)
+        code = "leaked_reasoning" if turn.reasoning else "leaked_markup"
+        self.changes.append(HistoryChange(path, code, text, turn.content.rstrip()))
+        return turn.content.rstrip()
+
+    def _call(self, call: Any, path: str) -> Any:
+        match call:
+            case {"function": {"arguments": str(text)} as function} if not _is_object(text):
+                # The call itself stays, because a tool's result refers to it.
+                self.changes.append(
+                    HistoryChange(f"{path}/function/arguments", "unparsable_arguments", text, "{}")
+                )
+                return {**call, "function": {**function, "arguments": "{}"}}
+        return call
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False

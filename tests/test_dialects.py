@@ -1,0 +1,150 @@
+"""Names, detection from templates, and `auto`."""
+
+import json
+
+import jinja2
+import pytest
+from helpers import CASES, DIALECTS, TOOLS, calls, codes, render, stream
+from toolrescue import Dialect, check_template, parse
+from transformers.utils.chat_template_utils import render_jinja_template
+
+# Every other template of the release writes a format that no dialect reads, or no calls at all.
+DETECTED = {
+    "hermes": "Bielik MiMo-VL NousResearch Qwen-Q Reka ibm-granite-granite-4",
+    "qwen3_xml": "LFM3 NVIDIA-Nemotron-3 Qwen3-Coder Qwen3.5 StepFun",
+    "gemma4": "google-gemma-4",
+    "deepseek_dsml": "deepseek-ai-DeepSeek-V4",
+    "deepseek_dsml:v3.2": "deepseek-ai-DeepSeek-V3.2",
+    "deepseek_v3": "deepseek-ai-DeepSeek-R1 llama-cpp-deepseek",
+    "deepseek_v3:v3.1": "deepseek-ai-DeepSeek-V3.1",
+    "glm": "GLM-4.7 Spark poolside-Laguna-S",
+    "glm:4.5": "GLM-4.6 inclusionai poolside-Laguna-XS",
+    "minimax": "MiniMax-M2",
+    "kimi_k2": "Kimi-K2 moonshotai",
+    "kimi_k3": "Kimi-K3",
+    "mistral": "mistralai-Ministral unsloth-mistral",
+    "mistral:v11": "Mistral-Small-3.2",
+    "mistral:v3": "mistralai-Mistral-Nemo",
+    "llama3_json": "meta-llama",
+    "pythonic:lfm2": "LFM2.5-8B LFM2.5-VL",
+    "harmony": "llm-jp openai",
+}
+
+
+@pytest.fixture(scope="module")
+def templates(llama_models):
+    return {
+        path.stem: path.read_text(encoding="utf-8") for path in (llama_models / "templates").glob("*.jinja")
+    }
+
+
+def test_real_templates_are_detected_and_never_guessed_at(templates):
+    assert len(templates) > 70
+    for name, template in templates.items():
+        expected = [
+            Dialect(each) for each, starts in DETECTED.items() if name.startswith(tuple(starts.split()))
+        ]
+        assert Dialect.detect(template) == next(iter(expected), None), name
+
+
+def test_a_detected_dialect_reads_what_its_template_writes(templates):
+    arguments, read = {"path": "a.txt", "content": 'say "hi"\nbye'}, set()
+    call = {"id": "abcdefghi", "type": "function", "function": {"name": "write_file", "arguments": arguments}}
+    messages = [{"role": "user", "content": "GO"}, {"role": "assistant", "content": "", "tool_calls": [call]}]
+    tools = [{**tool, "function": {**tool["function"], "description": "A tool."}} for tool in TOOLS]
+    for name, template in templates.items():
+        if not (dialect := Dialect.detect(template)):
+            continue
+        try:
+            (text,), _ = render_jinja_template(
+                [messages], tools=tools, chat_template=template, bos_token="", eos_token=""
+            )
+        except (jinja2.TemplateError, TypeError):
+            continue  # written for llama.cpp's own Jinja
+        written = text[text.rindex("GO") + 2 :]
+        if json.dumps(arguments["path"])[1:-1] in written and dialect.name != "kimi_k2":
+            written = written[written.index("{") :] if dialect.name == "llama3_json" else written
+            written = written.partition("<|start|>")[1] + written.partition("<|start|>")[2] or written
+            assert calls(parse(written, dialect, TOOLS, reason="stop")) == [("write_file", arguments)], name
+            read.add(dialect.name)
+    assert len(read) >= 11
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["", "{{ messages }}", '{# <tool_call>{"arguments": 1} #}', "[TOOL_CALLS] <|tool_call><tool_call|>"],
+)
+def test_detection_gives_none_rather_than_a_guess(template):
+    assert Dialect.detect(template) is None
+
+
+def test_an_override_is_checked_against_the_models_own_template(templates):
+    own = templates["Qwen3.5-4B"]
+    chatml = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    assert codes(check_template(chatml, own)) == ["lost_reasoning_markers", "lost_call_markers"]
+    assert "<think>" in check_template(chatml, own)[0].message
+    assert codes(check_template(templates["Qwen3-Coder"], own)) == ["lost_reasoning_markers"]
+    assert codes(check_template(templates["Qwen-Qwen3-0.6B"], own)) == ["lost_call_markers"]
+    assert codes(check_template(chatml + "<think></think>", templates["Kimi-K3"])) != []
+    assert all(check_template(template, template) == () for template in templates.values())
+
+
+@pytest.mark.parametrize(
+    ("alias", "name", "version"),
+    [
+        ("qwen3_coder", "qwen3_xml", None),
+        ("Qwen25", "hermes", None),
+        ("glm45", "glm", "4.5"),
+        ("glm47", "glm", "4.7"),
+        ("deepseekv32", "deepseek_dsml", "v3.2"),
+        ("gpt-oss", "harmony", None),
+        ("gpt_oss", "harmony", None),
+        ("mistral:v3", "mistral", "v3"),
+    ],
+)
+def test_an_alias_names_a_family_and_a_version(alias, name, version):
+    assert (Dialect(alias).name, Dialect(alias).version) == (name, version)
+
+
+def test_any_version_of_a_family_reads_them_all():
+    assert len(Dialect.aliases()) > 30
+    for alias, dialect in Dialect.aliases().items():
+        turn = parse(render(dialect.name, "bash", {"command": "ls"}), alias, TOOLS, reason="stop")
+        assert (calls(turn), turn.verdict) == ([("bash", {"command": "ls"})], "ok")
+
+
+def has_distinctive_opener(case):
+    openers = [
+        marker for marker in Dialect(case["dialect"]).markers if "/" not in marker and "end" not in marker
+    ]
+    openers = [
+        marker
+        for marker in openers
+        if any(word in marker.lower() for word in ("call", "invoke", "python", "<|channel|>"))
+    ]
+    return any(opener in case["output"] for opener in openers if opener != "<tool_call|>")
+
+
+@pytest.mark.parametrize("case", list(filter(has_distinctive_opener, CASES)), ids=lambda case: case["id"])
+def test_auto_gives_the_calls_of_the_cases_own_dialect(case):
+    turn = stream(case["output"], "auto", case["tools"], prompt=case["prompt"], reason=case["finish"])[2]
+    assert calls(turn) == [(call["name"], call["arguments"]) for call in case["expect"]["calls"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Plain prose, with a < b and [1].\n",
+        '{"name": "bash", "arguments": {"command": "ls"}}',
+        '{"marker": "<tool_call>", "end": "</think>"}',
+        "[bash(command='ls')]",
+        "<html>\n<s>old</s> <parameter>x</parameter>\n</html>",
+        *(
+            f"Like this:\n````\n{render(dialect, 'bash', {'command': 'ls'})}\n````\nSee?"
+            for dialect in DIALECTS
+        ),
+    ],
+)
+def test_auto_leaves_prose_json_and_code_alone(text):
+    turn = stream(text, "auto")[2]
+    assert (turn.content, turn.tool_calls, turn.problems, turn.verdict) == (text, (), (), "ok")

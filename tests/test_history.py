@@ -1,0 +1,82 @@
+"""Cleaning past assistant turns."""
+
+import copy
+
+import pytest
+from helpers import TOOLS, render
+from toolrescue import HistoryChange, clean_history
+
+
+def assistant(content, **fields):
+    return {"role": "assistant", "content": content, **fields}
+
+
+def call(arguments):
+    return {"id": "1", "type": "function", "function": {"name": "bash", "arguments": arguments}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Done.<|tool_call", "Done."),
+        ("Done.\n</｜DSML｜parameter>\n</｜DSML｜invoke>\n</｜DSML｜tool_c", "Done."),
+        ('Looking.\n<tool_call>\n{"name": "bash", "arguments": {"command": "l', "Looking."),
+        (f"A.\n{render('qwen3_xml', 'bash', {'command': 'ls'})}\nB.", "A.\nB."),
+        ("Hi.<|im_end|>", "Hi."),
+        ("Hi." + "\n" * 4000, "Hi."),
+    ],
+)
+def test_leaked_markup_goes_and_is_reported(before, after):
+    messages = [{"role": "user", "content": before}, assistant(before)]
+    cleaned, changes = clean_history(messages)
+    assert cleaned == [messages[0], assistant(after)]
+    assert changes == [HistoryChange("/1/content", "leaked_markup", before, after)]
+    assert clean_history(cleaned) == (cleaned, [])
+
+
+def test_sound_messages_stay_as_they_are():
+    messages = [
+        assistant("Write `<tool_call>` first.\n\n"),
+        assistant('{"name": "bash", "arguments": {}}'),
+        assistant(None, tool_calls=[call('{"command":  "ls"}'), call({"command": "ls"})], extra=1),
+        {"role": "tool", "tool_call_id": "1", "content": "</tool_call>"},
+    ]
+    assert clean_history(messages) == (messages, [])
+
+
+def test_reasoning_parts_and_arguments_are_cleaned_without_touching_the_input():
+    parts = [
+        {"type": "text", "text": "Hi.</tool_call>"},
+        {"type": "image_url", "image_url": {"url": "a.png"}},
+    ]
+    messages = [
+        assistant(parts, reasoning_content="Hm.</｜DSML｜tool_c", tool_calls=[call('{"command": "l')])
+    ]
+    original = copy.deepcopy(messages)
+    cleaned, changes = clean_history(messages)
+    assert cleaned == [
+        assistant(
+            [{"type": "text", "text": "Hi."}, parts[1]], reasoning_content="Hm.", tool_calls=[call("{}")]
+        )
+    ]
+    assert [change.path for change in changes] == [
+        "/0/reasoning_content",
+        "/0/content/0/text",
+        "/0/tool_calls/0/function/arguments",
+    ]
+    assert messages == original
+
+
+def test_leaked_reasoning_moves_to_its_field():
+    cleaned, changes = clean_history([assistant("<think>\nHm.\n</think>\n\nHi.")])
+    assert (cleaned, changes[0].code) == ([assistant("Hi.", reasoning_content="Hm.")], "leaked_reasoning")
+
+
+def test_with_dialect_and_tools_a_bare_call_goes_too():
+    leaked = assistant('Sure.\n{"name": "bash", "arguments": {"command": "ls"}}')
+    assert clean_history([leaked], "hermes", TOOLS)[0] == [assistant("Sure.")]
+
+
+def test_a_message_must_be_a_mapping():
+    with pytest.raises(TypeError, match=r"messages\[0\]"):
+        clean_history(["hi"])
