@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::envelope::ARGUMENT_KEYS;
+use super::envelope::{ARGUMENT_KEYS, MAX_LAYERS};
 use super::{Gate, loose_value};
 use crate::issue::{Repairs, excerpt};
 use crate::json::{self, Json};
@@ -12,9 +12,11 @@ use crate::{Code, Issue};
 impl Gate {
     /// Takes off `{"arguments": …}` and the like, unless the tool has such a parameter.
     pub(super) fn unwrap_arguments(&self, arguments: &mut Json, shape: &Shape, repairs: &mut Repairs) {
-        while let [(key, inner)] = arguments.members()
-            && is_wrapper(key, shape)
-        {
+        for _ in 0..MAX_LAYERS {
+            let [(key, inner)] = arguments.members() else { return };
+            if !is_wrapper(key, shape) {
+                return;
+            }
             let decoded = inner.as_str().and_then(|text| self.decode(text, repairs));
             let inner @ Json::Object(_) = decoded.unwrap_or_else(|| inner.clone()) else { return };
             repairs.note(Code::WrappedArguments);

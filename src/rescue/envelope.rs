@@ -18,6 +18,8 @@ pub(super) const ARGUMENT_KEYS: [&str; 9] = [
     "action_input",
     "kwargs",
 ];
+/// How often arguments may have been wrapped or encoded. Each layer is read in full.
+pub(super) const MAX_LAYERS: usize = 4;
 /// Keys under which a whole envelope may stand.
 const CALL_KEYS: [&str; 5] = ["function", "function_call", "tool_call", "tool_calls", "tool"];
 
@@ -222,24 +224,23 @@ impl Salvage<'_> {
         Ok(arguments)
     }
 
-    fn arguments_in(&mut self, value: Json) -> Read<Members> {
-        match value {
-            Json::Object(members) => return Ok(members),
-            Json::String(text) if !scan::all_blank(&text) => {
-                if let Some((value @ (Json::Object(_) | Json::String(_)), repairs)) =
-                    loose_value(&text, self.setting.gate)
-                {
+    fn arguments_in(&mut self, mut value: Json) -> Read<Members> {
+        for _ in 0..MAX_LAYERS {
+            value = match value {
+                Json::Object(members) => return Ok(members),
+                Json::String(text) if !scan::all_blank(&text) => {
+                    let Some((decoded, repairs)) = loose_value(&text, self.setting.gate) else { break };
                     self.note(Code::DoubleEncoded);
                     self.draft.repairs.absorb(repairs);
-                    return self.arguments_in(value);
+                    decoded
                 }
-            }
-            Json::String(_) | Json::Null => {
-                self.note(Code::EmptyArguments);
-                return Ok(Vec::new());
-            }
-            Json::Array(items) if items.is_empty() => return self.arguments_in(Json::Null),
-            _ => {}
+                Json::Bool(_) | Json::Number(_) => break,
+                Json::Array(items) if !items.is_empty() => break,
+                _ => {
+                    self.note(Code::EmptyArguments);
+                    return Ok(Vec::new());
+                }
+            };
         }
         Err(Issue::new(Code::Unreadable, "The arguments must be a JSON object."))
     }
