@@ -8,6 +8,7 @@ source .venv/bin/activate
 
 # Installs the locked development tools, and an optimised build of the checkout.
 develop() {
-    python -m pip install --quiet --requirement requirements-dev.txt
+    CMAKE_ARGS="${CMAKE_ARGS:-} -DCMAKE_PROJECT_llama_cpp_INCLUDE='$PWD/scripts/llama-cpp.cmake'" \
+        python -m pip install --quiet --requirement requirements-dev.txt
     maturin develop --release --locked --quiet
 }

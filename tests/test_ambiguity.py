@@ -1,5 +1,7 @@
 """Small damage that could easily be read well and wrongly."""
 
+import json
+
 import pytest
 from helpers import calls, render, tool
 from toolrescue import parse
@@ -61,3 +63,13 @@ def test_the_original_comes_back_exactly(dialect, call, right, wrong):
 )
 def test_two_readings_mean_a_refusal(dialect, call, right, wrong):
     assert calls(damaged(dialect, call, right, wrong)) == []
+
+
+@pytest.mark.parametrize(("layers", "is_rescued"), [(1, True), (3, True), (6, False)])
+def test_only_a_few_layers_of_encoding_are_undone(layers, is_rescued):
+    arguments = {"cmd": "ls"}
+    for _ in range(layers):
+        arguments = json.dumps(arguments)
+    turn = parse(render("hermes", "run", arguments), "hermes", TOOLS, reason="stop")
+    assert calls(turn) == [("run", {"cmd": "ls"})] * is_rescued
+    assert turn.verdict == ("rescued" if is_rescued else "rejected")

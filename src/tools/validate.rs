@@ -94,7 +94,7 @@ fn modernise(schema: &mut Value) {
             match keywords.get_mut(keyword) {
                 Some(Value::Array(allowed)) if !allowed.contains(&addition) => allowed.push(addition),
                 Some(single @ Value::String(_)) if *single != addition => {
-                    *single = json!([single.take(), addition])
+                    *single = json!([single.take(), addition]);
                 }
                 _ => {}
             }
