@@ -28,6 +28,8 @@ pub enum Error {
     NoVocabulary,
     /// The parser was used after `finish`.
     Finished,
+    /// No grammar can be written; the text says why.
+    NoGrammar(String),
 }
 
 impl fmt::Display for Error {
@@ -47,6 +49,7 @@ impl fmt::Display for Error {
                 )
             }
             Self::InvalidTools(why) => f.write_str(why),
+            Self::NoGrammar(why) => write!(f, "no grammar can be written: {why}"),
             Self::UnknownToken { id, size } => {
                 write!(
                     f,

@@ -34,6 +34,7 @@
 mod dialect;
 mod error;
 mod event;
+mod grammar;
 mod input;
 mod issue;
 mod json;
@@ -50,6 +51,7 @@ mod turn;
 pub use dialect::{Dialect, check_template};
 pub use error::Error;
 pub use event::{Event, Reason, Rejected, State, ToolCall, ToolCallDelta, Turn, Verdict};
+pub use grammar::{Grammar, GrammarFormat, GrammarOptions};
 pub use input::Vocabulary;
 pub use issue::{Code, Issue};
 pub use parser::{Parser, ParserBuilder};

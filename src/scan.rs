@@ -3,6 +3,9 @@
 //! Every question has three answers: yes, no, or [`More`]. An answer other than `More` never changes
 //! when text is added, which is why fragmentation cannot change a result.
 
+/// Names, ids and keys are short, which bounds the cost of reading one again.
+pub(crate) const LONGEST_SLOT: usize = 256;
+
 /// The answer depends on text that has not arrived.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct More;
@@ -70,6 +73,16 @@ pub(crate) fn is_blank(byte: u8) -> bool {
 /// Bytes of a tool name, with any namespace or id around it.
 pub(crate) fn is_name(byte: u8) -> bool {
     is_key(byte) || matches!(byte, b':' | b'/')
+}
+
+/// Bytes of a name or an id that the text `next` will end.
+pub(crate) fn is_in_slot(byte: u8, next: &str) -> bool {
+    if next.starts_with(['"', '>']) { !matches!(byte, b'"' | b'<' | b'>' | b'\n') } else { is_name(byte) }
+}
+
+/// Whether a reader that takes the bytes which pass `belongs` gets `text` back.
+pub(crate) fn is_slot(text: &str, belongs: impl Fn(u8) -> bool) -> bool {
+    (1..=LONGEST_SLOT).contains(&text.len()) && text.trim() == text && text.bytes().all(belongs)
 }
 
 /// Bytes of an unquoted key.

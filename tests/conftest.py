@@ -1,6 +1,6 @@
 """Real vocabularies and templates, downloaded once into the user's cache."""
 
-import os
+import functools
 import subprocess
 import sys
 import tarfile
@@ -8,9 +8,12 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import llama_cpp
 import pytest
+from granite import CACHE
+from toolrescue.serve._tokens import Tokens
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "toolrescue"
+pytest.register_assert_rewrite("grammar_checks")
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +33,20 @@ def llama_models():
                 archive.extractall(scratch, wanted, filter="data")
             next(Path(scratch).glob("*/vendor/llama.cpp/models")).rename(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def load_tokens(llama_models):
+    """Loads one of llama.cpp's real vocabularies by name."""
+
+    @functools.cache
+    def load(name):
+        model = llama_cpp.Llama(str(llama_models / f"ggml-vocab-{name}.gguf"), vocab_only=True, verbose=False)
+        return model, Tokens(model.model)
+
+    return lambda name: load(name)[1]
+
+
+@pytest.fixture(scope="session")
+def qwen_tokens(load_tokens):
+    return load_tokens("qwen2")

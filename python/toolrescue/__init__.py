@@ -5,6 +5,7 @@ from ._native import VERSION as _VERSION
 from ._native import (
     Content,
     Dialect,
+    Grammar,
     Issue,
     Parser,
     Policy,
@@ -27,6 +28,7 @@ __all__ = [
     "Content",
     "Dialect",
     "Event",
+    "Grammar",
     "HistoryChange",
     "Issue",
     "Parser",

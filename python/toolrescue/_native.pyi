@@ -9,6 +9,7 @@ __all__ = [
     "VERSION",
     "Content",
     "Dialect",
+    "Grammar",
     "Issue",
     "Parser",
     "Policy",
@@ -79,6 +80,29 @@ class Dialect:
     def version(self) -> str | None: ...
     @property
     def markers(self) -> tuple[str, ...]: ...
+    @property
+    def end_markers(self) -> tuple[str, ...]: ...
+    def grammar(
+        self,
+        tools: Tools,
+        format: Literal["gbnf", "structural_tag"] = "gbnf",
+        *,
+        required: bool = False,
+        parallel: bool = True,
+        in_reasoning: bool = False,
+    ) -> Grammar:
+        """Return the grammar of well-formed calls of `tools`."""
+
+@final
+class Grammar:
+    """A grammar, and the texts at which a lazy one begins to apply."""
+
+    __match_args__ = ("text", "triggers")
+    def __new__(cls, text: str, triggers: tuple[str, ...]) -> Self: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def triggers(self) -> tuple[str, ...]: ...
 
 def check_template(replacement: str, original: str) -> tuple[Issue, ...]:
     """Say what a template `replacement` loses against the model's `original` one."""

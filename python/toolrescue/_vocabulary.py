@@ -58,18 +58,26 @@ class Vocabulary(_native.Vocabulary):
             raise TypeError(f"expected a loaded llama_cpp.Llama or its model pointer, not {model!r}")
         import llama_cpp
 
-        vocab = llama_cpp.llama_model_get_vocab(pointer)
-        ids = range(llama_cpp.llama_vocab_n_tokens(vocab))
-        buffer = ctypes.create_string_buffer(256)
+        pieces, special = llama_cpp_pieces(llama_cpp.llama_model_get_vocab(pointer))
+        return cls(pieces, special=special, hidden=hidden)
 
-        def piece(index: int) -> bytes:
-            nonlocal buffer
-            while (length := llama_cpp.llama_token_to_piece(vocab, index, buffer, len(buffer), 0, True)) < 0:
-                buffer = ctypes.create_string_buffer(-length)
-            return buffer.raw[:length]
 
-        special = [index for index in ids if llama_cpp.llama_vocab_is_control(vocab, index)]
-        return cls([piece(index) for index in ids], special=special, hidden=hidden)
+def llama_cpp_pieces(vocab: Any) -> tuple[list[bytes], list[int]]:
+    """Return the bytes of each token, and the ids of the special ones."""
+    import llama_cpp
+
+    ids = range(llama_cpp.llama_vocab_n_tokens(vocab))
+    buffer = ctypes.create_string_buffer(256)
+
+    def piece(index: int) -> bytes:
+        nonlocal buffer
+        while (length := llama_cpp.llama_token_to_piece(vocab, index, buffer, len(buffer), 0, True)) < 0:
+            buffer = ctypes.create_string_buffer(-length)
+        return buffer.raw[:length]
+
+    return [piece(index) for index in ids], [
+        index for index in ids if llama_cpp.llama_vocab_is_control(vocab, index)
+    ]
 
 
 def _steps(decoder: dict[str, Any] | None) -> Iterator[dict[str, Any]]:

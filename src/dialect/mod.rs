@@ -16,7 +16,7 @@ pub use detect::check_template;
 use families::FAMILIES;
 pub(crate) use markers::{Marker, Markers};
 pub(crate) use syntax::Syntax;
-pub(crate) use table::{Form, GEMMA_QUOTE, Keys, Lexicon, Part, Role, Tags};
+pub(crate) use table::{Family, Form, GEMMA_QUOTE, Keys, Lexicon, Part, Role, Tags};
 
 use crate::Error;
 
@@ -91,13 +91,28 @@ impl Dialect {
         self.syntax().markers.exact().map(|marker| marker.text.as_str())
     }
 
+    /// The markers with which a model ends its turn. A server should stop at them.
+    pub fn end_markers(self) -> impl Iterator<Item = &'static str> {
+        FAMILIES[self.family].ends.iter().copied()
+    }
+
     pub(crate) fn syntax(self) -> &'static Syntax {
         Syntax::at(self.family)
     }
 
     /// The form to write; `auto` has none.
-    pub(crate) fn form(self) -> Option<&'static Form> {
+    fn form(self) -> Option<&'static Form> {
         FAMILIES[self.family].forms.get(self.form)
+    }
+
+    /// The form to write, and then its variants: those of its version, and any that begin as it does.
+    pub(crate) fn forms(self) -> impl Iterator<Item = &'static Form> {
+        let is_variant = move |other: &&Form| {
+            self.form().is_some_and(|form| {
+                other.version == form.version || other.version.is_none() && other.call[0] == form.call[0]
+            })
+        };
+        FAMILIES[self.family].forms.iter().filter(is_variant)
     }
 }
 

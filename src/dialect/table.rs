@@ -59,7 +59,7 @@ pub(crate) enum Part {
 }
 
 /// The three spellings of bracketed values.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Lexicon {
     Json,
     Gemma,
@@ -145,6 +145,11 @@ impl Form {
         matches!(self.call[0], Part::ListStart | Part::Envelope(_))
     }
 
+    /// What a call begins with, unless the prompt has ended with it.
+    pub fn lead(&self) -> Option<&'static str> {
+        if let Part::Maybe(text) = self.call[0] { Some(text) } else { None }
+    }
+
     pub fn has_closer(&self) -> bool {
         matches!(self.call.last(), Some(Part::Mark(Role::CallClose, _)))
     }
@@ -153,6 +158,31 @@ impl Form {
 impl Tags {
     pub fn opener(&self) -> &'static str {
         self.before_key[0].literal().unwrap_or_default()
+    }
+
+    /// The start of the tag that the closer belongs to.
+    pub fn element(&self) -> &'static str {
+        let opener =
+            |part: &Part| if let Part::Mark(Role::ValueOpen, text) = part { Some(*text) } else { None };
+        self.before_key.iter().chain(self.after_key).find_map(opener).unwrap_or_default()
+    }
+
+    pub fn is_key(&self, byte: u8) -> bool {
+        !matches!(byte, b'<' | b'\n')
+            && self.after_key[0].literal().is_some_and(|end| end.as_bytes()[0] != byte)
+    }
+
+    /// The word with which the tag states the JSON type `name`; empty if it states none.
+    pub fn type_word(&self, name: &'static str) -> &'static str {
+        match self
+            .after_key
+            .iter()
+            .find_map(|part| if let Part::OneOf(words) = part { Some(*words) } else { None })
+        {
+            None => "",
+            Some(words) if words.contains(&name) => name,
+            Some(words) => words[usize::from(name != "string")],
+        }
     }
 }
 

@@ -105,6 +105,19 @@ record! {
     Turn { content: Text, reasoning: Text, tool_calls: Tuple, rejected: Tuple, problems: Tuple, verdict: Text }
 }
 
+record! {
+    /// A grammar, and the texts at which a lazy one begins to apply.
+    Grammar { text: Text, triggers: Tuple }
+
+    fn __str__(&self, py: Python<'_>) -> Text {
+        self.text.clone_ref(py)
+    }
+}
+
+pub(super) fn grammar(py: Python<'_>, grammar: &crate::Grammar) -> PyResult<Grammar> {
+    Ok(Grammar { text: text(py, &grammar.text), triggers: PyTuple::new(py, &grammar.triggers)?.unbind() })
+}
+
 fn text(py: Python<'_>, text: &str) -> Text {
     PyString::new(py, text).unbind()
 }

@@ -15,7 +15,9 @@ use crate::Error;
 #[pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
-    use super::events::{Content, Issue, Reasoning, Rejected, Stalled, ToolCall, ToolCallDelta, Turn};
+    use super::events::{
+        Content, Grammar, Issue, Reasoning, Rejected, Stalled, ToolCall, ToolCallDelta, Turn,
+    };
     #[pymodule_export]
     use super::parser::{Parser, parse};
     #[pymodule_export]

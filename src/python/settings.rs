@@ -5,7 +5,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple, PyType};
 
 use super::convert::{self, type_error};
-use crate::UnknownTools;
+use super::events::{self, Grammar};
+use super::guarded;
+use crate::{GrammarFormat, GrammarOptions, UnknownTools};
 
 /// The format in which a model writes its reasoning and its calls.
 #[pyclass(frozen, eq, hash, module = "toolrescue")]
@@ -69,6 +71,36 @@ impl Dialect {
         PyTuple::new(py, self.0.markers().collect::<Vec<_>>())
     }
 
+    /// The markers with which a model ends its turn. A server should stop at them.
+    #[getter]
+    fn end_markers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.end_markers().collect::<Vec<_>>())
+    }
+
+    /// The grammar of well-formed calls of `tools`, as "gbnf" or as an xgrammar "`structural_tag`".
+    #[pyo3(signature = (tools, format = "gbnf", *, required = false, parallel = true, in_reasoning = false))]
+    fn grammar(
+        &self,
+        tools: &Bound<PyAny>,
+        format: &str,
+        required: bool,
+        parallel: bool,
+        in_reasoning: bool,
+    ) -> PyResult<Grammar> {
+        let format = match format {
+            "gbnf" => GrammarFormat::Gbnf,
+            "structural_tag" => GrammarFormat::StructuralTag,
+            other => {
+                return Err(PyValueError::new_err(format!(
+                    "format must be \"gbnf\" or \"structural_tag\", not {other:?}"
+                )));
+            }
+        };
+        let (py, tools) = (tools.py(), Toolset::of(tools)?);
+        let options = GrammarOptions { format, required, parallel, in_reasoning };
+        events::grammar(py, &py.detach(|| guarded(|| self.0.grammar(&tools, options)))?)
+    }
+
     fn __str__(&self) -> String {
         self.0.to_string()
     }
@@ -85,7 +117,7 @@ impl Dialect {
 /// What a template `replacement` loses against the model's `original` one.
 #[pyfunction]
 pub fn check_template(py: Python<'_>, replacement: &str, original: &str) -> PyResult<Py<PyTuple>> {
-    super::events::issues(py, &crate::check_template(replacement, original))
+    events::issues(py, &crate::check_template(replacement, original))
 }
 
 /// The tools that a model was offered, prepared once.

@@ -3,10 +3,7 @@
 
 use super::{Halt, Read};
 use crate::dialect::Part;
-use crate::scan::{self, Ahead};
-
-/// Names, ids and keys are short, which bounds the cost of reading one again.
-pub(super) const LONGEST_SLOT: usize = 256;
+use crate::scan::{self, Ahead, LONGEST_SLOT};
 
 pub(super) struct Cursor<'a> {
     pub ahead: Ahead<'a>,
@@ -68,11 +65,7 @@ impl<'a> Cursor<'a> {
     /// A name or an id, which ends where `next` begins.
     pub fn slot(&mut self, next: &str) -> Read<&'a str> {
         self.peek()?;
-        if next.starts_with(['"', '>']) {
-            self.short_run(|byte| !matches!(byte, b'"' | b'<' | b'>' | b'\n'))
-        } else {
-            self.short_run(scan::is_name)
-        }
+        self.short_run(|byte| scan::is_in_slot(byte, next))
     }
 
     /// Passes a part that holds no data. For a `OneOf`, says which word stood there.

@@ -1,8 +1,8 @@
 //! Reads the JSON object that holds a call's name and its arguments, in either order.
 
-use super::cursor::LONGEST_SLOT;
 use super::{Bracketed, Call, Context, Cursor, Halt, Read};
 use crate::dialect::{Keys, Lexicon};
+use crate::scan::LONGEST_SLOT;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Field {

@@ -3,6 +3,9 @@
 use crate::json::{Json, MAX_DEPTH};
 use crate::tools::Kinds;
 
+/// What follows a closer directly where it is being talked about.
+pub(crate) const AFTER_MENTION: &str = "`'\".,;:)";
+
 /// The newline that frames a value which begins with `text`, if it has one.
 pub(crate) fn framing(text: &str) -> &'static str {
     ["\n", "\r\n"].into_iter().find(|newline| text.starts_with(newline)).unwrap_or_default()
@@ -49,6 +52,11 @@ pub(crate) fn is_too_deep(text: &str) -> bool {
         }
         depth >= MAX_DEPTH
     })
+}
+
+/// Escapes a key for an XML attribute.
+pub(crate) fn escape_key(key: &str) -> String {
+    key.replace('&', "&amp;").replace('"', "&quot;")
 }
 
 /// Undoes the escaping of an XML attribute.

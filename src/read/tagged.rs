@@ -99,8 +99,7 @@ impl Tagged {
     }
 
     fn key(&mut self, cursor: &mut Cursor, call: &mut Call, context: Context) -> Read {
-        let end = self.tags.after_key[0].literal().unwrap_or_default().as_bytes()[0];
-        let written = cursor.short_run(|byte| !matches!(byte, b'<' | b'\n') && byte != end)?;
+        let written = cursor.short_run(|byte| self.tags.is_key(byte))?;
         let key = if self.tags.escapes_keys { raw::unescape_key(written) } else { written.to_owned() };
         // An odd key may be a tag that lost its end and ran into the value.
         let is_odd = written.contains(['"', '\'', '=', '>']) || key.trim() != key;
@@ -167,7 +166,7 @@ impl Tagged {
         let text = cursor.ahead.text;
         if !cursor.sees(self.tags.opener())? && !cursor.sees(self.terminator)? {
             let is_talked_about = match &text[closer_at + self.tags.closer.len()..cursor.at] {
-                "" => b"`'\".,;:)".contains(&next),
+                "" => raw::AFTER_MENTION.as_bytes().contains(&next),
                 gap => gap == " " && next != b'<',
             };
             return if is_talked_about { Ok(Expect::Value) } else { Err(Halt::Broken) };

@@ -1,5 +1,6 @@
 //! The tools on offer: their names and their schemas.
 
+mod branch;
 mod names;
 mod shape;
 mod validate;
@@ -7,6 +8,7 @@ mod validate;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+pub(crate) use branch::Branch;
 use serde_json::Value;
 pub(crate) use shape::{Kinds, Shape};
 pub(crate) use validate::unknown_parameter;
@@ -126,6 +128,10 @@ impl Tool {
             None if is_built_in => Ok(None),
             None => Err("has no name; give it a \"name\" that is a non-empty string"),
         }
+    }
+
+    pub fn schema(&self) -> &Json {
+        &self.schema
     }
 
     pub fn shape(&self) -> Shape<'_> {

@@ -2,7 +2,7 @@
 //!
 //! A shape guides reading. Whether a value is valid is for the validator to say.
 
-use std::ops::BitOr;
+use std::ops::{BitAnd, BitOr};
 
 use crate::json::Json;
 
@@ -10,10 +10,11 @@ use crate::json::Json;
 const MAX_SUBSCHEMAS: usize = 1024;
 
 /// A set of JSON types.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Kinds(u8);
 
 impl Kinds {
+    pub const NONE: Self = Self(0);
     pub const NULL: Self = Self(1);
     pub const BOOLEAN: Self = Self(2);
     pub const INTEGER: Self = Self(4);
@@ -22,6 +23,15 @@ impl Kinds {
     pub const ARRAY: Self = Self(32);
     pub const OBJECT: Self = Self(64);
     pub const ANY: Self = Self(127);
+    pub const NAMED: [(&str, Self); 7] = [
+        ("string", Self::STRING),
+        ("integer", Self::INTEGER),
+        ("number", Self::NUMBER),
+        ("boolean", Self::BOOLEAN),
+        ("null", Self::NULL),
+        ("array", Self::ARRAY),
+        ("object", Self::OBJECT),
+    ];
 
     pub fn of(value: &Json) -> Self {
         match value {
@@ -34,17 +44,13 @@ impl Kinds {
         }
     }
 
-    fn named(name: &str) -> Self {
-        match standard_type(name) {
-            Some("null") => Self::NULL,
-            Some("boolean") => Self::BOOLEAN,
-            Some("integer") => Self::INTEGER,
-            Some("number") => Self::NUMBER,
-            Some("string") => Self::STRING,
-            Some("array") => Self::ARRAY,
-            Some("object") => Self::OBJECT,
-            _ => Self::ANY,
-        }
+    /// The types that a `type` keyword names. An unknown name allows any.
+    pub(super) fn listed(names: &Json) -> Option<Self> {
+        let kinds_of = |name| {
+            let standard = standard_type(name);
+            Self::NAMED.iter().find(|named| Some(named.0) == standard).map_or(Self::ANY, |named| named.1)
+        };
+        names.items().iter().chain([names]).filter_map(Json::as_str).map(kinds_of).reduce(BitOr::bitor)
     }
 
     pub fn overlaps(self, other: Self) -> bool {
@@ -57,6 +63,14 @@ impl BitOr for Kinds {
 
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+}
+
+impl BitAnd for Kinds {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 }
 
@@ -74,6 +88,16 @@ pub(super) fn standard_type(name: &str) -> Option<&'static str> {
     let spelt =
         |(json, python): &&(&str, &str)| name.eq_ignore_ascii_case(json) || name.eq_ignore_ascii_case(python);
     SPELLINGS.iter().find(spelt).map(|spelling| spelling.0)
+}
+
+/// Follows a reference within the schema. No other kind is ever followed.
+pub(super) fn target<'a>(root: &'a Json, reference: &Json) -> Option<&'a Json> {
+    let path =
+        reference.as_str()?.strip_prefix('#').filter(|path| path.is_empty() || path.starts_with('/'))?;
+    path.split('/').skip(1).try_fold(root, |node, step| {
+        let key = step.replace("%20", " ").replace("~1", "/").replace("~0", "~");
+        node.get(&key).or_else(|| node.items().get(key.parse::<usize>().ok()?))
+    })
 }
 
 /// The subschemas that may apply to one value.
@@ -108,30 +132,18 @@ impl<'a> Shape<'a> {
         for (keyword, value) in schema.members() {
             let items = value.items().iter();
             let kinds = match keyword.as_str() {
-                "type" => {
-                    items.chain([value]).filter_map(Json::as_str).map(Kinds::named).reduce(BitOr::bitor)
-                }
+                "type" => Kinds::listed(value),
                 "enum" => items.map(Kinds::of).reduce(BitOr::bitor),
                 "const" => Some(Kinds::of(value)),
-                "$ref" => self.target(value).map(|target| self.expand(target)),
+                "$ref" => target(self.root, value).map(|target| self.expand(target)),
                 "anyOf" | "oneOf" => items.map(|branch| self.expand(branch)).reduce(BitOr::bitor),
-                "allOf" => items.map(|branch| self.expand(branch)).reduce(|a, b| Kinds(a.0 & b.0)),
+                "allOf" => items.map(|branch| self.expand(branch)).reduce(BitAnd::bitand),
                 "if" | "then" | "else" => Some(self.expand(value) | Kinds::ANY),
                 _ => None,
             };
-            allowed.0 &= kinds.unwrap_or(Kinds::ANY).0;
+            allowed = allowed & kinds.unwrap_or(Kinds::ANY);
         }
         if schema.get("nullable") == Some(&Json::Bool(true)) { allowed | Kinds::NULL } else { allowed }
-    }
-
-    /// Follows a reference within the schema. No other kind is ever followed.
-    fn target(&self, reference: &Json) -> Option<&'a Json> {
-        let path =
-            reference.as_str()?.strip_prefix('#').filter(|path| path.is_empty() || path.starts_with('/'))?;
-        path.split('/').skip(1).try_fold(self.root, |node, step| {
-            let key = step.replace("%20", " ").replace("~1", "/").replace("~0", "~");
-            node.get(&key).or_else(|| node.items().get(key.parse::<usize>().ok()?))
-        })
     }
 
     pub(super) fn is_exhausted(&self) -> bool {

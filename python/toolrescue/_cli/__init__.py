@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import demo, parse
+from . import demo, evaluate, parse, serve
 from .files import UsageError
 
-_COMMANDS = {"parse": parse, "demo": demo}
+_COMMANDS = {"parse": parse, "demo": demo, "serve": serve, "eval": evaluate}
 
 
 def _arguments() -> argparse.ArgumentParser:

@@ -69,9 +69,9 @@ def read_tools(name: str) -> Toolset:
                 f"{name}, line {line}: found no tools; expected a list of tools, "
                 'an object with a "tools" list, or a tool with a "name"'
             )
-        _prepare(found, f"{name}, line {line}")
+        prepare_tools(found, f"{name}, line {line}")
         definitions += found
-    return _prepare(definitions, name)
+    return prepare_tools(definitions, name)
 
 
 def _tools_in(document: Any) -> list[Any] | None:
@@ -87,7 +87,7 @@ def _tools_in(document: Any) -> list[Any] | None:
     return None
 
 
-def _prepare(definitions: list[Any], place: str) -> Toolset:
+def prepare_tools(definitions: list[Any], place: str) -> Toolset:
     try:
         return Toolset(definitions)
     except (TypeError, ValueError) as error:

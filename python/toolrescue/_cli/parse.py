@@ -6,13 +6,7 @@ from typing import get_args
 from .. import Dialect, Reason, parse
 from . import report
 from .files import UsageError, read_tools, read_utf8
-
-
-def dialect_named(name: str) -> Dialect:
-    try:
-        return Dialect(name)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+from .options import dialect_named
 
 
 def add_arguments(cli: argparse.ArgumentParser) -> None:

@@ -1,0 +1,78 @@
+"""Serve a GGUF model through an OpenAI-compatible API, with rescue, a lazy grammar and one resume."""
+
+import argparse
+import dataclasses
+import logging
+import os
+
+from .files import UsageError, read_utf8
+from .options import add_http_arguments, dialect_named, needs_extra, number, start_listening
+
+
+def add_arguments(cli: argparse.ArgumentParser) -> None:
+    add = cli.add_argument
+    add("--model", required=True, help="a GGUF file, or OWNER/REPO/FILE.gguf on the Hugging Face hub")
+    add_http_arguments(cli, port=8000)
+    add("--api-key", metavar="KEY", help="require this key (default: $TOOLRESCUE_API_KEY)")
+    add(
+        "--parallel",
+        type=number(int, 1, 256),
+        default=4,
+        metavar="N",
+        help="sequences in a batch (default: 4)",
+    )
+    add(
+        "--context",
+        type=number(int, 16),
+        metavar="N",
+        help="tokens for each (default: the model's, up to 16384)",
+    )
+    add("--queue", type=number(int, 0), default=64, metavar="N", help="requests that may wait (default: 64)")
+    add("--threads", type=number(int, 1, 512), metavar="N", help="CPU threads")
+    add(
+        "--device",
+        choices=("auto", "cpu", "cuda"),
+        default="auto",
+        help="default: a GPU if the build has one",
+    )
+    add("--dialect", type=dialect_named, metavar="D", help="default: detected from the chat template")
+    add("--chat-template", metavar="FILE", help="a Jinja template to use instead of the model's")
+    add("--no-grammar", dest="grammar", action="store_false", help="neither constrain calls nor resume turns")
+    add("--no-rescue", dest="rescue", action="store_false", help="repair nothing")
+    add("--no-resume", dest="resume", action="store_false", help="never resume a failed turn")
+    add("--force-call", action="store_true", help="make a resumed turn call a tool; it may be a wrong one")
+    add(
+        "--call-temperature",
+        type=number(float, 0, 2),
+        default=0.0,
+        metavar="T",
+        help="the highest temperature inside a call (default: 0)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    with needs_extra("serve"):
+        from .._http.app import server_for, url_of
+        from ..serve import Generator, Settings, _app
+    options = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Settings)}
+    if arguments.chat_template is not None:
+        text = read_utf8(arguments.chat_template).decode(errors="replace")
+        if not text.strip():
+            raise UsageError(f"{arguments.chat_template} is empty")
+        options["chat_template"] = text
+    with start_listening(arguments) as listener:
+        try:
+            generator = Generator(arguments.model, Settings(**options))
+        except (OSError, RuntimeError, ValueError) as error:
+            raise UsageError(str(error)) from None
+        with generator:
+            logging.getLogger("toolrescue").info(
+                "serving %s on %s at %s: dialect %s, %d slots of %d tokens",
+                *(generator.name, generator.device, url_of(listener)),
+                *(generator.dialect, generator.slots, generator.context),
+            )
+            api_key = arguments.api_key or os.environ.get("TOOLRESCUE_API_KEY") or None
+            app = _app.create(
+                generator, api_key=api_key, timeout=arguments.timeout, on_rejection=arguments.on_rejection
+            )
+            server_for(app).run([listener])

@@ -1,0 +1,1 @@
+"""`toolrescue eval`. It judges with Python's `jsonschema`, and never with the parser that is on trial."""

@@ -1,0 +1,1 @@
+"""The HTTP code that the server and the proxy share."""

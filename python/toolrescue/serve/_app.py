@@ -1,0 +1,128 @@
+"""The HTTP routes of `toolrescue serve`."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from .._errors import RequestError, timed_out
+from .._http import app, wire
+from .._http.metrics import Metrics
+from ..openai import Completion, OnRejection, report
+from ._generator import Generator, Job, News
+from ._reply import Outcome
+
+
+def create(
+    generator: Generator,
+    *,
+    api_key: str | None = None,
+    timeout: float = 600,
+    on_rejection: OnRejection = "notice",
+) -> ASGIApp:
+    routes = _Routes(generator, timeout, on_rejection)
+    return app.create(
+        [
+            Route("/v1/chat/completions", routes.chat, methods=["POST"]),
+            Route("/v1/models", routes.models),
+            Route("/v1/models/{name:path}", routes.model),
+        ],
+        routes.metrics,
+        health={"device": generator.device, "slots": generator.slots, "context": generator.context},
+        api_key=api_key,
+    )
+
+
+class _Routes:
+    def __init__(self, generator: Generator, timeout: float, on_rejection: OnRejection) -> None:
+        self._generator, self._timeout, self._on_rejection = generator, timeout, on_rejection
+        self._card = {
+            "id": generator.name,
+            "object": "model",
+            "created": int(time.time()),
+            "owned_by": "toolrescue",
+        }
+        self.metrics = metrics = Metrics()
+        self._tokens = metrics.counter("tokens", "Tokens, by where they stood.", "kind")
+        metrics.gauge("requests_running", "Requests that hold a slot.", lambda: len(generator._running))
+        metrics.gauge("requests_waiting", "Requests in the queue.", lambda: len(generator._waiting))
+        metrics.totals("seconds", "Time in the generation loop.", "phase", generator._seconds)
+
+    async def models(self, _: Request) -> Response:
+        return wire.json_response({"object": "list", "data": [self._card]})
+
+    async def model(self, request: Request) -> Response:
+        if request.path_params["name"] != self._generator.name:
+            raise RequestError(
+                f"this server has only the model {self._generator.name}", 404, "model_not_found"
+            )
+        return wire.json_response(self._card)
+
+    async def chat(self, request: Request) -> Response:
+        body = wire.load_object(await request.body())
+        loop, inbox = asyncio.get_running_loop(), asyncio.Queue[News]()
+
+        def listen(news: News) -> None:
+            if isinstance(news, Outcome):
+                self._count(news)
+            with contextlib.suppress(RuntimeError):  # The loop has closed, at shutdown.
+                loop.call_soon_threadsafe(inbox.put_nowait, news)
+
+        # A thread cannot be cancelled, so its job must be taken over even if the client has left.
+        submitted = asyncio.ensure_future(run_in_threadpool(self._generator._submit, body, listen))
+        cleanup = app.cleanup(request)
+        cleanup.callback(submitted.add_done_callback, _cancel)
+        options = (await asyncio.shield(submitted))._reply.task.request
+        cleanup.callback(loop.call_later(self._timeout, inbox.put_nowait, timed_out(self._timeout)).cancel)
+        completion = Completion(
+            self._generator.name, dialect=self._generator.dialect, on_rejection=self._on_rejection
+        )
+        if options.stream:
+            return wire.event_stream(_stream(inbox, completion, options.stream_options.include_usage))
+        while isinstance(news := await inbox.get(), list):
+            pass
+        outcome = _outcome(news)
+        response = completion.response(outcome.turn, outcome.reason, usage=outcome.usage())
+        return wire.json_response(_with_resume(response, outcome))
+
+    def _count(self, outcome: Outcome) -> None:
+        self.metrics.count(outcome.turn, outcome.abandoned)
+        self._tokens.labels("prompt").inc(outcome.prompt_tokens)
+        self._tokens.labels("cached").inc(outcome.cached_tokens)
+        self._tokens.labels("completion").inc(outcome.completion_tokens)
+
+
+def _cancel(submitted: "asyncio.Future[Job]") -> None:
+    if not submitted.cancelled() and submitted.exception() is None:
+        submitted.result().cancel()
+
+
+async def _stream(
+    inbox: "asyncio.Queue[News]", completion: Completion, with_usage: bool
+) -> AsyncIterator[bytes]:
+    while isinstance(news := await inbox.get(), list):
+        yield wire.events(completion.chunks(news))
+    outcome = _outcome(news)
+    chunks = completion.last_chunks(
+        outcome.turn, outcome.reason, usage=outcome.usage() if with_usage else None
+    )
+    yield wire.events(_with_resume(chunk, outcome) for chunk in chunks) + wire.DONE
+
+
+def _outcome(news: Outcome | RequestError) -> Outcome:
+    if isinstance(news, RequestError):
+        raise news
+    return news
+
+
+def _with_resume(document: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
+    if "toolrescue" in document:
+        document["toolrescue"]["resumed"] = outcome.abandoned and report(outcome.abandoned)
+    return document

@@ -1,0 +1,114 @@
+"""The model's forward pass and its memory of each sequence."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import llama_cpp
+import numpy as np
+
+from ._model import failure
+from ._sampling import Logits
+from ._settings import Settings
+
+_LONGEST_DEFAULT_CONTEXT = 16_384
+# A step is the unit of cancellation, and the pause that a prefill causes in other streams.
+_CPU_STEP, _GPU_STEP = 64, 1024
+
+
+class Feed(NamedTuple):
+    """Tokens to add to a slot's sequence."""
+
+    slot: int
+    position: int
+    tokens: Sequence[int]
+    wants_logits: bool
+
+
+class Engine(Protocol):
+    slots: int
+    context: int
+    """The most tokens in one slot."""
+    step: int
+    """The most tokens in one `decode`."""
+
+    def decode(self, feeds: Sequence[Feed]) -> dict[int, Logits]:
+        """Return the logits after each feed that wants them, by slot. They last until the next call."""
+
+    def truncate(self, slot: int, length: int) -> int:
+        """Forget all but the first `length` tokens, or more if need be. Return how many are left."""
+
+    def copy(self, source: int, target: int, length: int) -> bool:
+        """Make `target` hold the first `length` tokens of `source`, if the model allows it."""
+
+    def close(self) -> None: ...
+
+
+class LlamaEngine:
+    """Owns a model's pointer, and a context in which every slot has room for its whole sequence."""
+
+    def __init__(self, model: Any, settings: Settings, is_on_gpu: bool) -> None:
+        context = settings.context or min(llama_cpp.llama_model_n_ctx_train(model), _LONGEST_DEFAULT_CONTEXT)
+        params = llama_cpp.llama_context_default_params()
+        params.n_ctx, params.n_seq_max = min(context * settings.parallel, 2**31 - 1), settings.parallel
+        params.n_batch = (_GPU_STEP if is_on_gpu else _CPU_STEP) + settings.parallel
+        params.n_threads = params.n_threads_batch = settings.threads or _cores()
+        # Without these two, sharing or cutting a prefix aborts the process or gives wrong results.
+        params.kv_unified = params.swa_full = True
+        params.op_offload = params.offload_kqv = is_on_gpu
+        self._model, self._context = model, llama_cpp.llama_init_from_model(model, params)
+        if not self._context:
+            llama_cpp.llama_model_free(model)
+            raise failure(
+                f"cannot hold {settings.parallel} sequences of {context} tokens; "
+                "lower --parallel or --context"
+            )
+        self.slots: int = llama_cpp.llama_n_seq_max(self._context)
+        self.context: int = min(context, llama_cpp.llama_n_ctx(self._context) // self.slots)
+        self.step: int = llama_cpp.llama_n_batch(self._context)
+        self._memory = llama_cpp.llama_get_memory(self._context)
+        self._batch = llama_cpp.llama_batch_init(self.step, 0, 1)
+        self._width = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
+        self._has_state = llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model)
+
+    def decode(self, feeds: Sequence[Feed]) -> dict[int, Logits]:
+        batch, row, rows = self._batch, 0, {}
+        for feed in feeds:
+            for position, token in enumerate(feed.tokens, feed.position):
+                batch.token[row], batch.pos[row], batch.logits[row] = token, position, False
+                batch.n_seq_id[row], batch.seq_id[row][0] = 1, feed.slot
+                row += 1
+            if feed.wants_logits:
+                batch.logits[row - 1], rows[feed.slot] = True, row - 1
+        batch.n_tokens = row
+        if status := llama_cpp.llama_decode(self._context, batch):
+            raise failure(f"llama.cpp could not decode, with status {status}")
+        return {
+            slot: np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self._context, row), (self._width,))
+            for slot, row in rows.items()
+        }
+
+    def truncate(self, slot: int, length: int) -> int:
+        if llama_cpp.llama_memory_seq_rm(self._memory, slot, length, -1):
+            return length
+        # A recurrent state cannot be wound back.
+        llama_cpp.llama_memory_seq_rm(self._memory, slot, -1, -1)
+        return 0
+
+    def copy(self, source: int, target: int, length: int) -> bool:
+        if self._has_state:
+            return False
+        self.truncate(target, 0)
+        llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, length)
+        return True
+
+    def close(self) -> None:
+        llama_cpp.llama_batch_free(self._batch)
+        llama_cpp.llama_free(self._context)
+        llama_cpp.llama_model_free(self._model)
+
+
+def _cores() -> int:
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # On a larger machine half of them are likely siblings, which slow a matrix product down.
+    return count if count <= 4 else count // 2

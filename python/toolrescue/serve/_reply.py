@@ -1,0 +1,158 @@
+"""A turn from its first token to its end: it takes logits, and gives events."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from .._native import Stalled, ToolCall, Turn
+from .._types import Event, Reason
+from ._attempt import Attempt
+from ._chat import Task
+from ._sampling import Logits, Sampler
+from ._stop import StopFilter
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """How a request ended."""
+
+    turn: Turn
+    reason: Reason
+    abandoned: Turn | None
+    """The turn as it stood before it was resumed, if it was."""
+    prompt_tokens: int
+    cached_tokens: int
+    completion_tokens: int
+    """All that were generated, also those that a resume took back."""
+
+    def usage(self) -> dict[str, Any]:
+        """Return the counts as OpenAI's API writes them."""
+        return {
+            "prompt_tokens": self.prompt_tokens,
+            "completion_tokens": self.completion_tokens,
+            "total_tokens": self.prompt_tokens + self.completion_tokens,
+            "prompt_tokens_details": {"cached_tokens": self.cached_tokens},
+        }
+
+
+class Reply:
+    def __init__(self, task: Task) -> None:
+        self.task, self._chat = task, task.chat
+        self._attempt = Attempt(task)
+        self._sampler = Sampler(
+            task.request, len(task.chat.tokens.pieces), task.chat.settings.call_temperature
+        )
+        self._stops = StopFilter(task.request.stop)
+        self._abandoned: Turn | None = None
+        self._banned_next: set[int] = set()
+        self._may_end = True
+        self._generated = 0
+        self.cached_tokens = 0
+        self.seconds = 0.0
+        """The time spent in the parser and the grammar."""
+        self.outcome: Outcome | None = None
+
+    @property
+    def tokens(self) -> list[int]:
+        """What follows the prompt. A resume shortens it."""
+        return self._attempt.tokens
+
+    def step(self, logits: Logits) -> list[Event]:
+        """Choose a token and read it. The turn is over when `outcome` is set."""
+        token = self._choose(logits)
+        self._generated += 1
+        start = time.perf_counter()
+        events = self._end("stop") if token in self._chat.tokens.ends else self._read(token)
+        self.seconds += time.perf_counter() - start
+        return events
+
+    def cancel(self) -> list[Event]:
+        return self._end("cancel")
+
+    def _choose(self, logits: Logits) -> int:
+        constraint, banned = self._attempt.constraint, self._banned_next
+        self._banned_next = set()
+        if not self._may_end and constraint is None:
+            banned |= self._chat.tokens.ends | {ids[0] for ids in self._chat.end_markers if len(ids) == 1}
+        # A second try with no randomness would repeat the first.
+        is_careful = constraint is not None and self._attempt.state != "reasoning" and not self._abandoned
+        token = self._sampler.draw(self._sampler.weigh(logits, banned), is_careful)
+        start = time.perf_counter()
+        if constraint and not constraint.take(token):
+            allowed = constraint.likeliest(self._sampler.weigh(logits, banned))
+            token = self._sampler.draw(allowed, is_careful) if len(allowed) else token
+            if not constraint.take(token):
+                self._attempt.constraint = None
+        self.seconds += time.perf_counter() - start
+        self._sampler.accept(token)
+        return token
+
+    def _read(self, token: int) -> list[Event]:
+        attempt = self._attempt
+        read = attempt.feed(token)
+        events = self._stops.filter(read)
+        self._may_end |= bool(read) and attempt.state != "reasoning"
+        has_last_call = not self.task.offer.parallel and any(isinstance(event, ToolCall) for event in read)
+        if self._stops.has_hit or (has_last_call and attempt.constraint is None):
+            return events + self._end("stop")
+        if marker := self._end_marker():
+            return events + self._end("stop", len(marker))
+        if any(isinstance(event, Stalled) for event in read):
+            return events + self._end("unknown")
+        return events + self._end("length") if self._generated >= self.task.max_tokens else events
+
+    def _end_marker(self) -> list[int] | None:
+        """Return the marker that has just ended the turn. Inside a call's value, one is only text."""
+        attempt = self._attempt
+        marker = next((ids for ids in self._chat.end_markers if attempt.tokens[-len(ids) :] == ids), None)
+        if marker and attempt.constraint and (ends := self._chat.tokens.ends):
+            return marker if attempt.constraint.allows(min(ends)) else None
+        return marker if attempt.state != "call" else None
+
+    def _end(self, reason: Reason, marker_tokens: int = 0) -> list[Event]:
+        parser = self._attempt.parser
+        last = parser.finish(reason)
+        may_resume = reason in ("stop", "unknown") and not any(isinstance(event, ToolCall) for event in last)
+        if may_resume and self._resume(parser.turn, len(self.tokens) - marker_tokens):
+            return []
+        events = self._stops.filter(last) + self._stops.flush()
+        self.outcome = Outcome(
+            turn=self._stops.cut(parser.turn),
+            reason="stop" if self._stops.has_hit else reason,
+            abandoned=self._abandoned,
+            prompt_tokens=len(self.task.prompt),
+            cached_tokens=self.cached_tokens,
+            completion_tokens=self._generated,
+        )
+        return events
+
+    def _resume(self, turn: Turn, length: int) -> bool:
+        """Go back to the last sound token of a failed turn, if it may have its one more try."""
+        settings, failed = self._chat.settings, self._attempt
+        has_room = self._generated < self.task.max_tokens and not self._stops.has_hit
+        if self._abandoned or not (settings.resume and settings.grammar and has_room):
+            return False
+        if turn.verdict not in ("silent", "stalled", "truncated", "rejected"):
+            return False
+        if failed.call_at is not None and turn.verdict != "silent":
+            self._attempt = failed.rewound_to_call()
+        elif turn.verdict == "rejected":
+            # The client has seen what came after the call.
+            return False
+        else:
+            self._attempt = failed.rewound(
+                failed.settled if turn.verdict == "stalled" else max(length, failed.settled)
+            )
+        if self._attempt.constraint is None:
+            self._steer(failed, turn)
+        self._abandoned, self._may_end = turn, bool(turn.tool_calls)
+        return True
+
+    def _steer(self, failed: Attempt, turn: Turn) -> None:
+        """Keep a resumed turn that is under no grammar from taking the same step again."""
+        attempt, rest = self._attempt, failed.tokens[len(self.tokens) :]
+        if self._chat.settings.force_call and self.task.lazy:
+            in_reasoning = attempt.state == "reasoning"
+            attempt.constraint = self.task.offer.constraint(required=True, in_reasoning=in_reasoning)
+        else:
+            self._banned_next = set(rest[:1] or (failed.tokens[-1:] if turn.verdict == "stalled" else ()))

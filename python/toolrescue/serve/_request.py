@@ -1,0 +1,114 @@
+"""The body of a chat completion request. Unknown fields pass, and an unsupported known one fails."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from .._errors import RequestError
+
+_Penalty = Annotated[float, Field(ge=-2, le=2)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Stop = Annotated[str, Field(min_length=1, max_length=1024)]
+
+
+class _Fields(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_absent(cls, data: Any) -> Any:
+        return (
+            {key: value for key, value in data.items() if value is not None}
+            if isinstance(data, dict)
+            else data
+        )
+
+
+class _Text(_Fields):
+    type: Literal["text"]
+    text: str
+
+
+class _Function(_Fields):
+    name: str
+    arguments: str | dict[str, Any] = ""
+
+
+class _Call(_Fields):
+    function: _Function
+
+
+class _Message(_Fields):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: list[_Text] = []
+    tool_calls: list[_Call] = []
+
+    @field_validator("content", mode="before")
+    @classmethod
+    def _as_parts(cls, content: Any) -> Any:
+        return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> "_Message":
+        if self.role != "assistant" and ("content" not in self.model_fields_set or self.tool_calls):
+            raise ValueError(f"a {self.role} message needs content, and takes no tool_calls")
+        return self
+
+
+class _Format(_Fields):
+    type: Literal["text"]
+
+
+class _StreamOptions(_Fields):
+    include_usage: bool = False
+
+
+class Request(_Fields):
+    messages: list[_Message] = Field(min_length=1)
+    tools: list[dict[str, Any]] = []
+    tool_choice: Any = "auto"
+    parallel_tool_calls: bool = True
+    stream: bool = False
+    stream_options: _StreamOptions = _StreamOptions()
+    max_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    stop: list[_Stop] = Field([], max_length=32)
+    seed: int | None = None
+    temperature: float = Field(0.8, ge=0, le=2)
+    top_k: int = Field(40, ge=-1, lt=2**31)
+    top_p: _Share = 0.95
+    min_p: _Share = 0.05
+    presence_penalty: _Penalty = 0
+    frequency_penalty: _Penalty = 0
+    repeat_penalty: float = Field(1, ge=0.01, le=100)
+    logit_bias: dict[Annotated[int, Field(strict=False, ge=0)], Annotated[float, Field(ge=-100, le=100)]] = {}
+    reasoning_effort: str | None = None
+    chat_template_kwargs: dict[str, Any] = {}
+    n: Literal[1] = 1
+    logprobs: Literal[False] = False
+    response_format: _Format | None = None
+    functions: None = None
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _as_list(cls, stop: Any) -> Any:
+        return [stop] if isinstance(stop, str) else stop
+
+
+_ADVICE = {
+    "n": "this server writes one choice",
+    "logprobs": "this server gives no logprobs",
+    "response_format": "this server has no other format; force a tool call with tool_choice instead",
+    "functions": "use tools instead",
+}
+
+
+def validate(body: Mapping[str, Any]) -> Request:
+    try:
+        return Request.model_validate(body)
+    except ValidationError as errors:
+        error = errors.errors(include_input=False)[0]
+        place = ".".join(map(str, error["loc"])) or "the request"
+        advice = _ADVICE.get(place.partition(".")[0])
+        raise RequestError(f"{place}: {error['msg']}" + (f" ({advice})" if advice else "")) from None

@@ -1,0 +1,44 @@
+"""How a model is loaded and how its turns are steered."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .._native import Dialect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of `toolrescue serve`, under the names of its flags."""
+
+    parallel: int = 4
+    """Sequences that decode in one batch."""
+    context: int | None = None
+    """Tokens for each sequence. The default is the model's own limit, up to 16,384."""
+    queue: int = 64
+    """Requests that may wait for a slot."""
+    threads: int | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    dialect: str | Dialect | None = None
+    """The default is to detect it from the chat template."""
+    chat_template: str | None = None
+    """The text of a Jinja template to use instead of the model's."""
+    grammar: bool = True
+    rescue: bool = True
+    resume: bool = True
+    force_call: bool = False
+    """Whether a resumed turn must be a call."""
+    call_temperature: float | None = 0.0
+    """The temperature while the grammar holds, if it is below the request's. None keeps the request's."""
+
+    def __post_init__(self) -> None:
+        for name, least in (
+            ("parallel", 1),
+            ("context", 16),
+            ("queue", 0),
+            ("threads", 1),
+            ("call_temperature", 0),
+        ):
+            if (value := getattr(self, name)) is not None and not value >= least:
+                raise ValueError(f"{name} must be at least {least}, not {value}")
+        if self.device not in ("auto", "cpu", "cuda"):
+            raise ValueError(f'device must be "auto", "cpu" or "cuda", not {self.device!r}')

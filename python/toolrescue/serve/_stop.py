@@ -1,0 +1,53 @@
+"""Stop sequences. They apply to content alone, so one cannot cut a call or the reasoning."""
+
+from collections.abc import Iterable, Sequence
+
+from .._native import Content, ToolCall, Turn
+from .._types import Event
+
+
+class StopFilter:
+    def __init__(self, stops: Sequence[str]) -> None:
+        self._stops, self._held = stops, ""
+        self._sent = self._calls = 0
+        self.has_hit = False
+
+    def filter(self, events: Iterable[Event]) -> list[Event]:
+        """Return the events before a stop sequence. What may be the start of one is held back."""
+        if not self._stops:
+            return list(events)
+        passed: list[Event] = []
+        for event in events:
+            if self.has_hit:
+                break
+            if isinstance(event, Content):
+                self._held += event.text
+                passed += self._release(self._safe_length())
+            else:
+                self._calls += isinstance(event, ToolCall)
+                passed += [*self.flush(), event]
+        return passed
+
+    def flush(self) -> list[Event]:
+        return [] if self.has_hit else self._release(len(self._held))
+
+    def cut(self, turn: Turn) -> Turn:
+        """Return the turn as far as it was passed on."""
+        if not self.has_hit:
+            return turn
+        calls = turn.tool_calls[: self._calls]
+        verdict = "rescued" if any(call.repairs for call in calls) else "ok"
+        return Turn(turn.content[: self._sent], turn.reasoning, calls, (), (), verdict)
+
+    def _safe_length(self) -> int:
+        held = self._held
+        if hits := [at for stop in self._stops if (at := held.find(stop)) >= 0]:
+            self.has_hit = True
+            return min(hits)
+        begins = (at for at in range(len(held)) if any(stop.startswith(held[at:]) for stop in self._stops))
+        return next(begins, len(held))
+
+    def _release(self, length: int) -> list[Event]:
+        text, self._held = self._held[:length], self._held[length:]
+        self._sent += length
+        return [Content(text)] if text else []

@@ -1,0 +1,94 @@
+//! Free text that has no escapes, and ends at a closer.
+
+use std::collections::BTreeSet;
+
+use super::automaton::Automaton;
+use super::expr::{Expr, Rules};
+use crate::dialect::Tags;
+use crate::read::raw::AFTER_MENTION;
+
+/// The longest end of `matched` and `next` that one of `patterns` begins with.
+fn advance(matched: &str, next: char, patterns: &[&'static str]) -> &'static str {
+    let text = format!("{matched}{next}");
+    let begun = |(at, _): (usize, char)| {
+        patterns
+            .iter()
+            .find_map(|pattern| pattern.starts_with(&text[at..]).then(|| &pattern[..text.len() - at]))
+    };
+    text.char_indices().find_map(begun).unwrap_or_default()
+}
+
+/// Any text up to the first `closer`, and that closer.
+pub(super) fn through(closer: &'static str, rules: &mut Rules) -> Expr {
+    Through(closer).write("", "text", rules)
+}
+
+struct Through(&'static str);
+
+impl Automaton for Through {
+    type State = &'static str;
+
+    fn alphabet(&self) -> BTreeSet<char> {
+        self.0.chars().collect()
+    }
+
+    fn step(&self, matched: &Self::State, character: char) -> Option<Self::State> {
+        (!self.accepts(matched)).then(|| advance(matched, character, &[self.0]))
+    }
+
+    fn accepts(&self, matched: &Self::State) -> bool {
+        *matched == self.0
+    }
+}
+
+/// A raw string and its closer.
+///
+/// Were every closer allowed inside, the string would never be known to end, and the grammar would bind
+/// nothing after it. So one stays inside only where it is talked about, or after an opener that it may close.
+pub(super) fn raw_string(tags: &'static Tags, rules: &mut Rules) -> Expr {
+    rules.shared("raw", |rules| RawString(tags).write(Place::Start, "raw", rules))
+}
+
+struct RawString(&'static Tags);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Place {
+    Start,
+    /// In the text, which ends in this start of a marker.
+    Text(&'static str),
+    /// After the closer and one space.
+    Spaced,
+    /// Like `Text`, after an opener.
+    Nested(&'static str),
+}
+
+impl Automaton for RawString {
+    type State = Place;
+
+    fn alphabet(&self) -> BTreeSet<char> {
+        [self.0.closer, self.0.element(), AFTER_MENTION, " \t\r\n>"]
+            .into_iter()
+            .flat_map(str::chars)
+            .collect()
+    }
+
+    fn step(&self, place: &Place, character: char) -> Option<Place> {
+        let (closer, element) = (self.0.closer, self.0.element());
+        let matched = match *place {
+            // It would read as a doubled end of the tag.
+            Place::Start if self.0.framed && character == '>' => return None,
+            Place::Start => "",
+            Place::Text(matched) if matched == closer && character == ' ' => return Some(Place::Spaced),
+            Place::Text(matched) if matched == closer => AFTER_MENTION.contains(character).then_some("")?,
+            Place::Text(matched) => matched,
+            Place::Spaced => (!" \t\r\n<".contains(character)).then_some("")?,
+            Place::Nested(matched) => return Some(Place::Nested(advance(matched, character, &[closer]))),
+        };
+        let matched = advance(matched, character, &[closer, element]);
+        Some(if matched == element { Place::Nested("") } else { Place::Text(matched) })
+    }
+
+    fn accepts(&self, place: &Place) -> bool {
+        matches!(place, Place::Text(matched) | Place::Nested(matched) if *matched == self.0.closer)
+    }
+}

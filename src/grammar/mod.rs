@@ -1,0 +1,113 @@
+//! Grammars that hold a model to well-formed calls. They come from the tables that the readers follow.
+//!
+//! A grammar fixes the skeleton, the names and the types. Strings and reasoning are free, all other blank
+//! space is bounded, and from every place that it admits there is a way to the end.
+
+mod automaton;
+mod calls;
+mod expr;
+mod free_text;
+mod gbnf;
+mod lexicon;
+mod members;
+mod parameters;
+mod structural_tag;
+mod turn;
+mod values;
+
+use std::collections::HashMap;
+
+use expr::{Expr, Rules};
+
+use crate::dialect::{Family, Form};
+use crate::{Dialect, Error, Toolset};
+
+/// A grammar, and the texts at which a lazy one begins to apply.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Grammar {
+    /// The grammar, in the format that was asked for.
+    pub text: String,
+    /// A GBNF grammar applies from the first byte of one of these on; with none, from the turn's start.
+    /// A structural tag holds its triggers itself.
+    pub triggers: Vec<String>,
+}
+
+/// The notation of a [`Grammar`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum GrammarFormat {
+    /// llama.cpp's notation. The first rule is `root`.
+    #[default]
+    Gbnf,
+    /// xgrammar's JSON description of a whole turn.
+    StructuralTag,
+}
+
+/// What a grammar allows. Start from [`GrammarOptions::default`] and change fields.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct GrammarOptions {
+    /// The notation.
+    pub format: GrammarFormat,
+    /// Whether the answer must be calls and nothing else.
+    pub required: bool,
+    /// Whether a turn may hold more than one call.
+    pub parallel: bool,
+    /// Whether the prompt has opened the reasoning.
+    pub in_reasoning: bool,
+}
+
+impl Default for GrammarOptions {
+    fn default() -> Self {
+        Self { format: GrammarFormat::Gbnf, required: false, parallel: true, in_reasoning: false }
+    }
+}
+
+impl Dialect {
+    /// The grammar of well-formed calls of `tools`, as this dialect's version writes them.
+    ///
+    /// # Errors
+    /// [`Error::NoGrammar`] for `auto`, for no tools, and for a name that the dialect cannot write.
+    pub fn grammar(self, tools: &Toolset, options: GrammarOptions) -> Result<Grammar, Error> {
+        let forms: Vec<_> = self.forms().collect();
+        if forms.is_empty() {
+            return Err(Error::NoGrammar("`auto` has no format to write; name the model's dialect".into()));
+        }
+        if tools.all().is_empty() {
+            return Err(Error::NoGrammar("there is nothing to call; offer at least one tool".into()));
+        }
+        let family = self.syntax().family;
+        let (rules, values) = (Rules::default(), HashMap::new());
+        let mut writer = Writer { family, forms, tools, options, rules, values, depth: 0 };
+        let root = writer.root()?;
+        writer.free_dead_ends();
+        let (text, triggers) = (gbnf::print(&writer.rules, &root), writer.triggers());
+        Ok(match options.format {
+            GrammarFormat::Gbnf => Grammar { text, triggers },
+            GrammarFormat::StructuralTag => {
+                Grammar { text: writer.structural_tag(&text, &triggers), triggers }
+            }
+        })
+    }
+}
+
+/// A grammar in the making. Each module adds the rules for one level of a turn.
+struct Writer<'a> {
+    family: &'static Family,
+    forms: Vec<&'static Form>,
+    tools: &'a Toolset,
+    options: GrammarOptions,
+    rules: Rules,
+    /// The rule of each value, which a recursive schema refers back to.
+    values: HashMap<values::Key, usize>,
+    depth: usize,
+}
+
+impl Writer<'_> {
+    /// Optional blank space. Its bound is what keeps a model from stalling.
+    fn blank(&mut self) -> Expr {
+        const MOST: usize = 32;
+        self.rules.shared("blank", |_| Expr::one_of(" \t\r\n").times(0, MOST))
+    }
+}

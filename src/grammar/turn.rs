@@ -1,0 +1,92 @@
+//! What stands around the calls: reasoning before them, a section's markers, and the end of the turn.
+
+use super::expr::{Expr, alt, seq};
+use super::{Writer, free_text};
+use crate::Error;
+use crate::dialect::{Form, Part, Role};
+use crate::json::Json;
+
+impl Writer<'_> {
+    /// The calls and all after them. Where they are required, also all before them.
+    pub(super) fn root(&mut self) -> Result<Expr, Error> {
+        let (blank, lead) = (self.blank(), self.forms[0].lead().unwrap_or_default());
+        let ends = Expr::choice(self.family.ends.iter().copied().map(Expr::from));
+        let calls = seq![&blank, self.calls()?, &blank, ends.times(0, 2)];
+        let calls = self.rules.define("calls", calls);
+        if !self.options.required {
+            return Ok(seq![Expr::from(lead).optional(), calls]);
+        }
+        let is_open = self.options.in_reasoning;
+        let reasoning = Expr::choice(self.family.reasoning.iter().map(|&(opener, closer)| {
+            let opener = if is_open { Expr::EMPTY } else { seq![&blank, opener] };
+            seq![opener, free_text::through(closer, &mut self.rules), lead]
+        }));
+        Ok(seq![alt![reasoning, Expr::EMPTY.when(!is_open)], self.empty_answer(), calls])
+    }
+
+    /// Where the answer has a channel of its own, templates write it even when it is empty.
+    fn empty_answer(&self) -> Expr {
+        let channel =
+            self.family.extra.iter().filter(|(role, _)| matches!(role, Role::AnswerOpen | Role::End));
+        Expr::sequence(channel.map(|&(_, marker)| marker.into())).optional()
+    }
+
+    fn calls(&mut self) -> Result<Expr, Error> {
+        let blank = self.blank();
+        let (mut first, mut further) = (Vec::new(), Vec::new());
+        for form in self.forms.clone() {
+            let call = self.call(form)?;
+            further.push(call.clone().when(self.options.parallel && can_repeat(form)));
+            first.push(call);
+        }
+        let calls = seq![Expr::choice(first), seq![&blank, Expr::choice(further)].any_number()];
+        Ok(match self.forms[0].section {
+            Some((opener, closer)) => seq![opener, &blank, calls, blank, closer],
+            None => calls,
+        })
+    }
+
+    pub(super) fn triggers(&self) -> Vec<String> {
+        let mut triggers: Vec<_> = self.forms.iter().flat_map(|form| self.beginnings(form)).collect();
+        triggers.dedup();
+        if self.options.required { Vec::new() } else { triggers }
+    }
+
+    /// The shortest texts that show a call in `form` to have begun. Without a marker, that takes a name.
+    fn beginnings(&self, form: &Form) -> Vec<String> {
+        if let Some((opener, _)) = form.section {
+            return vec![opener.to_owned()];
+        }
+        let mut texts = vec![String::new()];
+        for &part in form.call {
+            let names = self.tools.names();
+            let (sequels, is_last): (Vec<String>, _) = match part {
+                Part::Mark(Role::CallOpen, text) | Part::Text(text) => (vec![text.into()], true),
+                Part::Mark(_, text) | Part::Pad(text) => (vec![text.into()], false),
+                Part::OneOf(words) => (words.iter().map(|&word| word.into()).collect(), false),
+                Part::ListStart => (vec!["[".into()], false),
+                Part::Name => (names.map(|name| format!("{name}(")).collect(), true),
+                Part::Envelope(keys) => {
+                    let envelope =
+                        |name: &str| format!("{{\"{}\": {}", keys.name, Json::String(name.into()).to_text());
+                    (names.map(envelope).collect(), true)
+                }
+                _ => continue,
+            };
+            texts = texts
+                .iter()
+                .flat_map(|text| sequels.iter().map(move |sequel| format!("{text}{sequel}")))
+                .collect();
+            if is_last {
+                break;
+            }
+        }
+        texts
+    }
+}
+
+/// Whether another call may follow as it is. A list holds its own, and some forms end the turn.
+fn can_repeat(form: &Form) -> bool {
+    let is_single = |part: &Part| matches!(part, Part::ListStart | Part::Mark(Role::Header, _));
+    !form.call.iter().any(is_single) && (form.has_closer() || form.call.contains(&Part::Name))
+}
