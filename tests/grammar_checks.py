@@ -1,7 +1,7 @@
 """Checks of the grammars that hold for any engine.
 
-An engine is made from a `Grammar`. Its `push(text)` takes all of the text or none, and `can_end()` says
-whether the turn may end there.
+An engine is made from a `Grammar`. Its `push(text)` takes all of the text or none, or with `keep=False`
+only tries. `can_end()` says whether the turn may end there.
 """
 
 import random
@@ -46,7 +46,8 @@ TOOLS = [
     },
 ]
 SCHEMAS = {each.get("function", each)["name"]: each.get("function", each)["parameters"] for each in TOOLS}
-VALUE_MARKERS = ("</parameter>", "parameter>", "</arg_value>", "argument<|sep|>")
+VALUE_CLOSERS = ("parameter>", "</arg_value>", "argument<|sep|>")
+QUOTES = ['<|"|>', '"""', "'''", '"', "'"]
 AWKWARD = ["<", "<b>", '"', "'", "\\", "\\u00e9", "é🦀", "\n", "\n\n", " ", "```", "{", "}", "]", ")", "</"]
 
 
@@ -57,23 +58,19 @@ def walk(engine, dialect, seed):
     quoted = [
         marker for marker in dialect.markers if not any(word in marker for word in ("parameter", "arg"))
     ]
-    closers = [
-        marker + after
-        for marker in dialect.markers
-        if marker.endswith(VALUE_MARKERS)
-        for after in ("<", "\n<")
-    ]
-    closers = [closer for closer in closers if closer.startswith(("</", "<|close"))]
-    endings = [*closers, '<|"|>', '"""', "'''", '"', "'", "]", "}", ")"]
+    endings = [*(marker for marker in dialect.markers if marker.endswith(VALUE_CLOSERS)), *QUOTES]
     letters = [*string.printable[:-2], *"｜▁é"]
     while not (engine.can_end() and dice.random() < 0.7):
         dice.shuffle(letters)
         wishes = dice.sample(AWKWARD + quoted, 1) if dice.random() < 0.5 else []
         if dice.random() < 0.1 + len(text) / 3000:
-            wishes = endings
+            # What closes a string is followed by no free text.
+            wishes = [end for end in endings if not engine.push(end + "§", keep=False)] + ["]", "}", ")"]
         piece = next((piece for piece in wishes + letters if engine.push(piece)), None)
         assert piece is not None or engine.can_end(), f"a dead end after {text!r}"
         text += piece or ""
+        if piece in endings and piece not in QUOTES and engine.push("<"):
+            text += "<"
         assert len(text) < 20_000, f"no end to {text!r}"
     return text
 
@@ -105,8 +102,20 @@ def well_formed_cases():
             case["output"], case["dialect"], case["tools"], prompt=case["prompt"], reason=case["finish"]
         )
         is_clean = turn.verdict == "ok" and turn.tool_calls and not turn.problems and case["tools"]
-        if is_clean and case["dialect"] != "auto" and not any(call.problems for call in turn.tool_calls):
+        if (
+            is_clean
+            and case["dialect"] != "auto"
+            and all(fits(call, case["tools"]) for call in turn.tool_calls)
+        ):
             yield case, turn
+
+
+def fits(call, tools):
+    functions = [each.get("function", each) for each in tools]
+    declared = (
+        next(each for each in functions if each["name"] == call.name).get("parameters", {}).get("properties")
+    )
+    return not call.problems and (declared is None or call.arguments.keys() <= declared.keys())
 
 
 def check_a_case_is_admitted(make_engine, case, turn):

@@ -70,6 +70,7 @@ def test_only_a_few_layers_of_encoding_are_undone(layers, is_rescued):
     arguments = {"cmd": "ls"}
     for _ in range(layers):
         arguments = json.dumps(arguments)
-    turn = parse(render("hermes", "run", arguments), "hermes", TOOLS, reason="stop")
+    output = f"<tool_call>{json.dumps({'name': 'run', 'arguments': arguments})}</tool_call>"
+    turn = parse(output, "hermes", TOOLS, reason="stop")
     assert calls(turn) == [("run", {"cmd": "ls"})] * is_rescued
     assert turn.verdict == ("rescued" if is_rescued else "rejected")

@@ -17,12 +17,12 @@ def engine(qwen_tokens):
         def __init__(self, grammar):
             self.constraint = Constraint.compile(grammar, qwen_tokens)
 
-        def push(self, text):
+        def push(self, text, keep=True):
             # Byte by byte, since llama.cpp takes a token that ends generation for the end.
             ids = [single[byte] for byte in text.encode()]
             trial = self.constraint.copy() if len(ids) > 1 else self.constraint
             is_taken = all(map(trial.take, ids))
-            self.constraint = trial if is_taken else self.constraint
+            self.constraint = trial if is_taken and keep else self.constraint
             return is_taken
 
         def can_end(self):
@@ -42,7 +42,7 @@ def test_what_is_admitted_parses_without_repair(engine, dialect):
     checks.check_what_is_admitted_parses(engine, dialect, "gbnf", walks=40)
 
 
-@pytest.mark.parametrize(("case", "turn"), checks.well_formed_cases(), ids=lambda each: "")
+@pytest.mark.parametrize(("case", "turn"), list(checks.well_formed_cases()), ids=lambda each: "")
 def test_the_well_formed_calls_of_the_corpus_are_admitted(engine, case, turn):
     checks.check_a_case_is_admitted(engine, case, turn)
 

@@ -160,11 +160,12 @@ impl Tags {
         self.before_key[0].literal().unwrap_or_default()
     }
 
-    /// The start of the tag that the closer belongs to.
+    /// The start of any tag that the closer could belong to.
     pub fn element(&self) -> &'static str {
         let opener =
             |part: &Part| if let Part::Mark(Role::ValueOpen, text) = part { Some(*text) } else { None };
-        self.before_key.iter().chain(self.after_key).find_map(opener).unwrap_or_default()
+        let opener = self.before_key.iter().chain(self.after_key).find_map(opener).unwrap_or_default();
+        opener.trim_end_matches(" name=").trim_end_matches(['=', '>'])
     }
 
     pub fn is_key(&self, byte: u8) -> bool {

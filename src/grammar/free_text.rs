@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::automaton::Automaton;
 use super::expr::{Expr, Rules};
 use crate::dialect::Tags;
-use crate::read::raw::AFTER_MENTION;
+use crate::read::raw::{AFTER_MENTION, CLOSER_JUNK};
 
 /// The longest end of `matched` and `next` that one of `patterns` begins with.
 fn advance(matched: &str, next: char, patterns: &[&'static str]) -> &'static str {
@@ -66,7 +66,7 @@ impl Automaton for RawString {
     type State = Place;
 
     fn alphabet(&self) -> BTreeSet<char> {
-        [self.0.closer, self.0.element(), AFTER_MENTION, " \t\r\n>"]
+        [self.0.closer, self.0.element(), AFTER_MENTION, CLOSER_JUNK, " \t\r\n>"]
             .into_iter()
             .flat_map(str::chars)
             .collect()
@@ -84,8 +84,11 @@ impl Automaton for RawString {
             Place::Spaced => (!" \t\r\n<".contains(character)).then_some("")?,
             Place::Nested(matched) => return Some(Place::Nested(advance(matched, character, &[closer]))),
         };
-        let matched = advance(matched, character, &[closer, element]);
-        Some(if matched == element { Place::Nested("") } else { Place::Text(matched) })
+        match advance(matched, character, &[closer, element, CLOSER_JUNK]) {
+            CLOSER_JUNK => None,
+            matched if matched == element => Some(Place::Nested("")),
+            matched => Some(Place::Text(matched)),
+        }
     }
 
     fn accepts(&self, place: &Place) -> bool {

@@ -54,7 +54,7 @@ impl Writer<'_> {
 
     /// The shortest texts that show a call in `form` to have begun. Without a marker, that takes a name.
     fn beginnings(&self, form: &Form) -> Vec<String> {
-        if let Some((opener, _)) = form.section {
+        if let Some((opener, _)) = self.forms[0].section {
             return vec![opener.to_owned()];
         }
         let mut texts = vec![String::new()];

@@ -96,7 +96,22 @@ impl<'a> Writer<'a> {
     }
 
     fn array(&mut self, root: &'a Json, branch: &Branch<'a>, lexicon: Lexicon) -> Expr {
+        let items = self.items(root, branch, lexicon, 0);
+        let list = self.bracketed("[", items, "]");
+        if lexicon != Lexicon::Python {
+            return list;
+        }
+        // `(1)` is no tuple.
+        let items = self.items(root, branch, lexicon, 2);
+        alt![list, self.bracketed("(", items, ")")]
+    }
+
+    fn items(&mut self, root: &'a Json, branch: &Branch<'a>, lexicon: Lexicon, least: usize) -> Expr {
         let (min, max) = branch.item_counts();
+        if max.is_some_and(|max| max < least) {
+            return Expr::NEVER;
+        }
+        let min = min.max(least);
         let max = max.filter(|&max| max <= MAX_COUNTED);
         let counted = max.unwrap_or(min.max(branch.tuple_len()).clamp(1, MAX_COUNTED));
         let comma = self.spaced(",");
@@ -111,6 +126,6 @@ impl<'a> Writer<'a> {
             let from_here = seq![item(self, index), self.rules.define("items", items)];
             items = alt![from_here, Expr::EMPTY.when(index >= min)];
         }
-        self.bracketed("[", items, "]")
+        items
     }
 }

@@ -6,6 +6,9 @@ use crate::tools::Kinds;
 /// What follows a closer directly where it is being talked about.
 pub(crate) const AFTER_MENTION: &str = "`'\".,;:)";
 
+/// What low-bit models write for a closer that they have lost track of.
+pub(crate) const CLOSER_JUNK: &str = "</</";
+
 /// The newline that frames a value which begins with `text`, if it has one.
 pub(crate) fn framing(text: &str) -> &'static str {
     ["\n", "\r\n"].into_iter().find(|newline| text.starts_with(newline)).unwrap_or_default()

@@ -141,7 +141,7 @@ impl Tagged {
                 {
                     return Err(Halt::Broken);
                 }
-                _ if cursor.sees("</</")? => return Err(Halt::Broken),
+                _ if cursor.sees(raw::CLOSER_JUNK)? => return Err(Halt::Broken),
                 _ => {}
             }
             cursor.at += 1;

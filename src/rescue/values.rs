@@ -117,7 +117,7 @@ impl<'a> Salvage<'a> {
 
     /// Whether a closer other than the header's own cannot be part of the value.
     fn is_sure_closer(&self, header: &Header, at: usize, markup: &Markup) -> bool {
-        self.text[at..].starts_with("</</")
+        self.text[at..].starts_with(raw::CLOSER_JUNK)
             || header.is_element && markup.is_exact && markup.is(Role::ValueClose)
     }
 

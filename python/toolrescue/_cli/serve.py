@@ -16,7 +16,7 @@ def add_arguments(cli: argparse.ArgumentParser) -> None:
     add("--api-key", metavar="KEY", help="require this key (default: $TOOLRESCUE_API_KEY)")
     add(
         "--parallel",
-        type=number(int, 1, 256),
+        type=number(int, 1, 255),
         default=4,
         metavar="N",
         help="sequences in a batch (default: 4)",
@@ -47,6 +47,13 @@ def add_arguments(cli: argparse.ArgumentParser) -> None:
         default=0.0,
         metavar="T",
         help="the highest temperature inside a call (default: 0)",
+    )
+    add(
+        "--calibration",
+        type=number(float, 0, 1),
+        default=0.5,
+        metavar="SHARE",
+        help="how much of the model's taste for a tool to take off; 0 for none (default: 0.5)",
     )
 
 

@@ -39,6 +39,10 @@ class Attempt:
                 self.call_at = None
         return events
 
+    def is_in_guided_call(self) -> bool:
+        has_grammar = self._task.lazy or self._task.required
+        return self.state != "reasoning" and bool(self.constraint or (has_grammar and self.state in _IN_CALL))
+
     def _arm(self) -> None:
         """Bring a grammar up to this point of the call. If it is malformed already, the salvage gets it."""
         assert self._task.lazy is not None
@@ -74,8 +78,10 @@ class Attempt:
     def rewound_to_call(self) -> "Attempt":
         """Go back to where the last call began, and keep as much of its opener as the model wrote well."""
         assert self.call_at is not None
-        if self.constraint or self._task.lazy is None:
-            return self.rewound(self.call_at if self.constraint else self.settled)
+        if self._task.lazy is None:
+            return self.rewound(self.call_at if self._task.required else self.settled)
+        if (attempt := self.rewound(self.call_at)).constraint:
+            return attempt
         constraint, taken = self._follow(self.tokens[self.settled : self.call_at])
         attempt = self.rewound(self.settled + taken)
         if self._decode(attempt.tokens[self.settled :]).strip():

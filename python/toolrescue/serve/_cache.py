@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from ._engine import Engine, Feed
+from ._engine import SPARE_TOKENS, Engine, Feed
+from ._sampling import Logits
 
 # The end of a prompt opens the answer, and templates write it differently once it is history.
 _GENERATION_PROMPT = 16
@@ -35,6 +36,18 @@ class Cache:
             self.truncate(slot, shared[slot])
         self._held[slot], self._prompt_lengths[slot] = self._held.pop(slot), len(prompt)
         return slot
+
+    def look_aside(self, slot: int, tokens: list[int]) -> Logits | None:
+        """Return the logits after `tokens`, if few of them are not in the slot. The slot stays as it is."""
+        shared, spare = min(_shared(self._held[slot], tokens), len(tokens) - 1), self._engine.slots
+        if len(tokens) - shared > min(SPARE_TOKENS, self._engine.step) or not self._engine.copy(
+            slot, spare, shared
+        ):
+            return None
+        try:
+            return self._engine.decode([Feed(spare, shared, tokens[shared:], True)])[spare]
+        finally:
+            self._engine.truncate(spare, 0)
 
     def length(self, slot: int) -> int:
         return len(self._held[slot])

@@ -1,9 +1,10 @@
 """From a request to all that its generation needs: prompt, tools, grammar and limits."""
 
 import functools
+import itertools
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,10 +60,14 @@ class Chat:
         effort = {"reasoning_effort": request.reasoning_effort} if request.reasoning_effort else {}
         # A model that sees tools which it may not call keeps trying to.
         shown = request.tools if allowed else None
-        text = self._template.render(messages, shown, effort | request.chat_template_kwargs)
+        render = functools.partial(
+            self._template.render, tools=shown, variables=effort | request.chat_template_kwargs
+        )
+        text = render(messages)
         prompt = self._encode(text)
         asked = request.max_completion_tokens or request.max_tokens or self._context
-        task = Task(self, request, offer, text, prompt, min(asked, self._context - len(prompt)))
+        neutral = functools.partial(self._neutral_prompt, messages, render)
+        task = Task(self, request, offer, text, prompt, min(asked, self._context - len(prompt)), neutral)
         if is_required:
             try:
                 task.required = offer.constraint(
@@ -73,6 +78,15 @@ class Chat:
         elif self.settings.grammar:
             task.lazy = offer.lazy_constraint()
         return task
+
+    def _neutral_prompt(self, messages: list[Any], render: Callable[[list[Any]], str]) -> list[int] | None:
+        instructions = itertools.takewhile(
+            lambda message: message["role"] in ("system", "developer"), messages
+        )
+        try:
+            return self._encode(render([*instructions, {"role": "user", "content": "N/A"}]))
+        except RequestError:
+            return None
 
     def _encode(self, text: str) -> list[int]:
         data = text.encode(errors="replace")
@@ -100,6 +114,8 @@ class Task:
     text: str
     prompt: list[int]
     max_tokens: int
+    neutral_prompt: Callable[[], list[int] | None]
+    """Makes a prompt with the same instructions and tools, and a request that says nothing."""
     required: Constraint | None = None
     """The grammar that holds from the first token."""
     lazy: Constraint | None = None

@@ -11,6 +11,7 @@ from ._model import failure
 from ._sampling import Logits
 from ._settings import Settings
 
+SPARE_TOKENS = 64
 _LONGEST_DEFAULT_CONTEXT = 16_384
 # A step is the unit of cancellation, and the pause that a prefill causes in other streams.
 _CPU_STEP, _GPU_STEP = 64, 1024
@@ -27,13 +28,14 @@ class Feed(NamedTuple):
 
 class Engine(Protocol):
     slots: int
+    """There is one more, with this number, for `SPARE_TOKENS` beyond a copied prefix."""
     context: int
     """The most tokens in one slot."""
     step: int
     """The most tokens in one `decode`."""
 
     def decode(self, feeds: Sequence[Feed]) -> dict[int, Logits]:
-        """Return the logits after each feed that wants them, by slot. They last until the next call."""
+        """Return the logits after each feed that wants them, by slot."""
 
     def truncate(self, slot: int, length: int) -> int:
         """Forget all but the first `length` tokens, or more if need be. Return how many are left."""
@@ -50,7 +52,10 @@ class LlamaEngine:
     def __init__(self, model: Any, settings: Settings, is_on_gpu: bool) -> None:
         context = settings.context or min(llama_cpp.llama_model_n_ctx_train(model), _LONGEST_DEFAULT_CONTEXT)
         params = llama_cpp.llama_context_default_params()
-        params.n_ctx, params.n_seq_max = min(context * settings.parallel, 2**31 - 1), settings.parallel
+        params.n_ctx, params.n_seq_max = (
+            min(context * settings.parallel + SPARE_TOKENS, 2**31 - 1),
+            settings.parallel + 1,
+        )
         params.n_batch = (_GPU_STEP if is_on_gpu else _CPU_STEP) + settings.parallel
         params.n_threads = params.n_threads_batch = settings.threads or _cores()
         # Without these two, sharing or cutting a prefix aborts the process or gives wrong results.
@@ -63,8 +68,8 @@ class LlamaEngine:
                 f"cannot hold {settings.parallel} sequences of {context} tokens; "
                 "lower --parallel or --context"
             )
-        self.slots: int = llama_cpp.llama_n_seq_max(self._context)
-        self.context: int = min(context, llama_cpp.llama_n_ctx(self._context) // self.slots)
+        self.slots: int = llama_cpp.llama_n_seq_max(self._context) - 1
+        self.context: int = min(context, (llama_cpp.llama_n_ctx(self._context) - SPARE_TOKENS) // self.slots)
         self.step: int = llama_cpp.llama_n_batch(self._context)
         self._memory = llama_cpp.llama_get_memory(self._context)
         self._batch = llama_cpp.llama_batch_init(self.step, 0, 1)
@@ -84,7 +89,9 @@ class LlamaEngine:
         if status := llama_cpp.llama_decode(self._context, batch):
             raise failure(f"llama.cpp could not decode, with status {status}")
         return {
-            slot: np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self._context, row), (self._width,))
+            slot: np.ctypeslib.as_array(
+                llama_cpp.llama_get_logits_ith(self._context, row), (self._width,)
+            ).copy()
             for slot, row in rows.items()
         }
 

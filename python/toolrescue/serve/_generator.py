@@ -1,5 +1,6 @@
 """The generation loop. One thread decodes all sequences in one batch, and each has its own parser."""
 
+import functools
 import logging
 import queue
 import threading
@@ -184,7 +185,7 @@ class Generator:
     def _advance(self, slot: int, logits: Logits) -> None:
         job = self._running[slot]
         try:
-            events = job._reply.step(logits)
+            events = job._reply.step(logits, functools.partial(self._cache.look_aside, slot))
         except Exception as error:
             return self._fail(slot, error)
         if job._reply.outcome is None:

@@ -1,5 +1,6 @@
 """What a request lets the model call, and the grammars for that."""
 
+import functools
 import json
 import logging
 from collections.abc import Sequence
@@ -65,6 +66,11 @@ class Offer:
         self.tools, self.parallel = tools, parallel
         self._dialect, self._tokens = dialect, tokens
         self._compiled: dict[tuple[bool, bool], Constraint] = {}
+
+    @functools.cached_property
+    def name_tokens(self) -> list[int]:
+        """The first token of each tool's name."""
+        return sorted({self._tokens.encode(name.encode())[0] for name in self.tools.names})
 
     def constraint(self, *, required: bool, in_reasoning: bool = False) -> Constraint:
         """Return a grammar at its start. Raises ValueError if there can be none."""

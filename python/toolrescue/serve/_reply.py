@@ -7,6 +7,7 @@ from typing import Any
 from .._native import Stalled, ToolCall, Turn
 from .._types import Event, Reason
 from ._attempt import Attempt
+from ._calibration import Calibration, LookAside
 from ._chat import Task
 from ._sampling import Logits, Sampler
 from ._stop import StopFilter
@@ -42,7 +43,7 @@ class Reply:
         self._sampler = Sampler(
             task.request, len(task.chat.tokens.pieces), task.chat.settings.call_temperature
         )
-        self._stops = StopFilter(task.request.stop)
+        self._stops, self._calibration = StopFilter(task.request.stop), Calibration(task)
         self._abandoned: Turn | None = None
         self._banned_next: set[int] = set()
         self._may_end = True
@@ -57,9 +58,9 @@ class Reply:
         """What follows the prompt. A resume shortens it."""
         return self._attempt.tokens
 
-    def step(self, logits: Logits) -> list[Event]:
+    def step(self, logits: Logits, look_aside: LookAside) -> list[Event]:
         """Choose a token and read it. The turn is over when `outcome` is set."""
-        token = self._choose(logits)
+        token = self._choose(self._calibration.adjust(logits, self._attempt, look_aside))
         self._generated += 1
         start = time.perf_counter()
         events = self._end("stop") if token in self._chat.tokens.ends else self._read(token)
@@ -75,14 +76,17 @@ class Reply:
         if not self._may_end and constraint is None:
             banned |= self._chat.tokens.ends | {ids[0] for ids in self._chat.end_markers if len(ids) == 1}
         # A second try with no randomness would repeat the first.
-        is_careful = constraint is not None and self._attempt.state != "reasoning" and not self._abandoned
+        is_careful = self._attempt.is_in_guided_call() and not self._abandoned
         token = self._sampler.draw(self._sampler.weigh(logits, banned), is_careful)
         start = time.perf_counter()
         if constraint and not constraint.take(token):
-            allowed = constraint.likeliest(self._sampler.weigh(logits, banned))
-            token = self._sampler.draw(allowed, is_careful) if len(allowed) else token
-            if not constraint.take(token):
+            if self._chat.settings.rescue and not self._abandoned and constraint.would_cut_string(token):
+                # To force the string shut would make a valid, wrong call. The salvage can read the quote.
                 self._attempt.constraint = None
+            else:
+                allowed = constraint.likeliest(self._sampler.weigh(logits, banned))
+                token = self._sampler.draw(allowed, is_careful) if len(allowed) else token
+                self._attempt.constraint = constraint if constraint.take(token) else None
         self.seconds += time.perf_counter() - start
         self._sampler.accept(token)
         return token

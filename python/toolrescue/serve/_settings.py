@@ -29,6 +29,8 @@ class Settings:
     """Whether a resumed turn must be a call."""
     call_temperature: float | None = 0.0
     """The temperature while the grammar holds, if it is below the request's. None keeps the request's."""
+    calibration: float = 0.5
+    """The share of the model's taste for a tool that is taken off when it hesitates between names."""
 
     def __post_init__(self) -> None:
         for name, least in (
@@ -37,6 +39,7 @@ class Settings:
             ("queue", 0),
             ("threads", 1),
             ("call_temperature", 0),
+            ("calibration", 0),
         ):
             if (value := getattr(self, name)) is not None and not value >= least:
                 raise ValueError(f"{name} must be at least {least}, not {value}")

@@ -18,6 +18,8 @@ class Tokens:
         self.ends = frozenset(
             n for n in range(len(self.pieces)) if llama_cpp.llama_vocab_is_eog(self.pointer, n)
         )
+        self.filler = self.encode(b"~")[-1]
+        """A token that a grammar allows only in free text."""
         self._bos = llama_cpp.llama_vocab_bos(self.pointer)
 
     def named(self) -> dict[str, str]:
