@@ -9,7 +9,19 @@ from typing import NamedTuple
 from helpers import DIALECTS, calls, render, tool
 from toolrescue import Dialect, Toolset, parse
 
-WORDS = ["src/main.rs", "docs", "TODO", "Tromsø", "02139", "notes.txt", "build", "main", "a b", "/tmp/x", "*.py"]
+WORDS = [
+    "src/main.rs",
+    "docs",
+    "TODO",
+    "Tromsø",
+    "02139",
+    "notes.txt",
+    "build",
+    "main",
+    "a b",
+    "/tmp/x",
+    "*.py",
+]
 TEXTS = [
     "ls -la",
     "rm -rf /tmp/build",
@@ -23,7 +35,7 @@ TEXTS = [
     "if (i < n && j > 0) { run(); }",
     "SELECT id FROM users WHERE name = 'Ada';",
     "^\\d+\\.\\w*$",
-    "Line one.\nLine two: it's \"quoted\".",
+    'Line one.\nLine two: it\'s "quoted".',
     "東京の天気 🌦",
 ]
 STRINGS = {"type": "array", "items": {"type": "string"}}
@@ -102,7 +114,9 @@ def is_structure(token):
 
 
 def spliced(tokens, start, end, text):
-    return "".join(token.text for token in tokens[:start]) + text + "".join(token.text for token in tokens[end:])
+    return (
+        "".join(token.text for token in tokens[:start]) + text + "".join(token.text for token in tokens[end:])
+    )
 
 
 def drop(tokens, dice):
@@ -112,6 +126,9 @@ def drop(tokens, dice):
 
 def double(tokens, dice):
     at = pick(tokens, dice, is_structure)
+    # Before a raw value, a second `>` is the template's own way to write a value that begins with one.
+    if tokens[at].text == ">" and at + 1 < len(tokens) and tokens[at + 1].text[:1] not in "\n":
+        return None
     return spliced(tokens, at, at + 1, tokens[at].text * 2)
 
 
@@ -125,14 +142,18 @@ def swap(tokens, dice):
 
 def wrong_closer(tokens, dice):
     def is_closer(token):
-        return is_structure(token) and re.fullmatch(r"[)}\]]|</.*|<\|close\|>|.*end[|｜]>|<tool_call\|>", token.text)
+        return is_structure(token) and re.fullmatch(
+            r"[)}\]]|</.*|<\|close\|>|.*end[|｜]>|<tool_call\|>", token.text
+        )
 
     if (at := pick(tokens, dice, is_closer)) is None:
         return None
     text = tokens[at].text
     if text in ")}]":
         return spliced(tokens, at, at + 1, dice.choice(")}]".replace(text, "")))
-    end = next(n for n in range(at, len(tokens)) if tokens[n].text.endswith(">") and tokens[n].text != "<|close|>")
+    end = next(
+        n for n in range(at, len(tokens)) if tokens[n].text.endswith(">") and tokens[n].text != "<|close|>"
+    )
     return spliced(tokens, at, end + 1, dice.choice(FOREIGN_CLOSERS))
 
 
@@ -143,7 +164,9 @@ def lost_escapes(tokens, dice):
     if not escaped:
         return None
     at = dice.choice(escaped)
-    return spliced(tokens, at, at + 1, re.sub(r"\\(.)", lambda m: "\n" if m[1] == "n" else m[1], tokens[at].text))
+    return spliced(
+        tokens, at, at + 1, re.sub(r"\\(.)", lambda m: "\n" if m[1] == "n" else m[1], tokens[at].text)
+    )
 
 
 def drop_in_name(tokens, dice):
@@ -205,7 +228,9 @@ RESULTS = ("exact", "refused", "flagged", "wrong")
 
 def row(label, counts):
     total = counts.total()
-    return f"| {label} | {total:,} | " + " | ".join(f"{counts[result] / total:.2%}" for result in RESULTS) + " |"
+    return (
+        f"| {label} | {total:,} | " + " | ".join(f"{counts[result] / total:.2%}" for result in RESULTS) + " |"
+    )
 
 
 def main():
@@ -221,7 +246,9 @@ def main():
             print(mutant.dialect, mutant.kind, repr(mutant.output), sep="\t")
 
     def count(kinds, dialects=DIALECTS):
-        return Counter(result for mutant, result in judged if mutant.kind in kinds and mutant.dialect in dialects)
+        return Counter(
+            result for mutant, result in judged if mutant.kind in kinds and mutant.dialect in dialects
+        )
 
     print("| Damage | Calls | " + " | ".join(map(str.title, RESULTS)) + " |\n|---|--:|--:|--:|--:|--:|")
     print(row("**Structure alone**", count(STRUCTURAL)))

@@ -12,6 +12,16 @@ TOOLS = [
     tool("delete_file", path="string"),
     tool("commit"),
 ]
+MISSPELT_CLOSERS = [
+    "<parameter>",
+    "/parameter>",
+    "<\\parameter>",
+    "</ parameter>",
+    "</parameter=cmd>",
+    "</function>",
+    "</",
+]
+DELETE = ("delete_file", {"path": "a"})
 RUN = ("run", {"cmd": 'echo "hi"', "cwd": "src\n"})
 STAGE = ("stage", {"files": ['say "a"', "b"]})
 
@@ -39,6 +49,37 @@ def damaged(dialect, call, right, wrong):
         ("deepseek_dsml", RUN, "</｜DSML｜parameter>", "</｜DSML｜>"),
         ("gemma4", RUN, "cwd:", "cwd"),
         ("harmony", RUN, "<|channel|>", ""),
+        ("qwen3_xml", RUN, "<parameter=cwd>", "<parametercwd>"),
+        ("qwen3_xml", RUN, "</parameter>", "parameter</>"),
+        *[("qwen3_xml", RUN, "</parameter>", wrong) for wrong in MISSPELT_CLOSERS],
+        ("minimax", RUN, "</parameter>", "</invoke>"),
+        ("glm", RUN, "</arg_value>", "</tool_call>"),
+        ("glm", RUN, "</arg_key>", "</arg_value>"),
+        ("kimi_k3", RUN, "<|close|>argument", "<|close|>"),
+        ("kimi_k3", RUN, '"string"<|sep|>', '"string"<|sep|><|sep|>'),
+        ("kimi_k2", RUN, "<|tool_call_end|>", "<|tool_call_argument_end|><|tool_call_end|>"),
+        ("kimi_k2", RUN, ":0", ":call_abc"),
+        ("deepseek_dsml", RUN, "</｜DSML｜parameter>", "<｜DSML｜/parameter>"),
+        ("deepseek_v3", RUN, "<｜tool▁sep｜>", " "),
+        ("deepseek_v3", RUN, "\n```<", "\n``<"),
+        ("gemma4", RUN, "call:", "call "),
+        ("harmony", RUN, "commentary", "comment"),
+        ("harmony", RUN, "<|channel|>", "assistant"),
+        ("hermes", RUN, "<tool_call>", "tool_call>"),
+        ("hermes", RUN, '"run"', 'run"'),
+        ("hermes", RUN, '"arguments":', '"arguments"'),
+        ("hermes", DELETE, '"a"}', '"a"}{"path": "a"}'),
+        ("hermes", DELETE, '{"path": "a"}', '[{"path": "a"}]'),
+        ("hermes", DELETE, '"arguments": ', ""),
+        ("hermes", DELETE, '"delete_file"', "delete_file"),
+        ("gemma4", DELETE, '<|"|>', '"'),
+        ("qwen3_xml", DELETE, "<parameter=path>", "<parameter=path>\n<parameter=path>"),
+        ("hermes", ("commit", {}), "{}", ""),
+        ("mistral", RUN, "[TOOL_CALLS]", "TOOL_CALLS]"),
+        ("mistral", DELETE, '{"path": "a"}', '{"name": "delete_file", "arguments": {"path": "a"}}'),
+        ("qwen3_xml", RUN, "<function=run>", "<tool_name>run</tool_name>"),
+        ("pythonic", RUN, "cwd=", "cwd"),
+        ("minimax", RUN, '<parameter name="cwd"', '<<parameter name="cwd"'),
     ],
 )
 def test_the_original_comes_back_exactly(dialect, call, right, wrong):
@@ -52,12 +93,16 @@ def test_the_original_comes_back_exactly(dialect, call, right, wrong):
         ("hermes", RUN, 'echo \\"hi\\"", "cwd": "src\\n"', 'echo "hi"'),
         ("hermes", STAGE, '", "b"', '," "b"'),
         ("mistral", RUN, '"}', '}"'),
-        ("pythonic", RUN, "cwd=", "cwd"),
         ("gemma4", STAGE, '<|"|>,', ","),
-        ("qwen3_xml", RUN, "<parameter=cwd>", "<parametercwd>"),
-        ("qwen3_xml", RUN, "</parameter>", "parameter</>"),
-        ("minimax", RUN, '<parameter name="cwd"', '<<parameter name="cwd"'),
-        ("hermes", ("delete_file", {"path": "a"}), "delete_file", "file"),
+        ("qwen3_xml", RUN, "</parameter>\n<parameter=cwd>", "</cmd>\n<cwd>"),
+        ("qwen3_xml", RUN, "<parameter=cwd>", "<dir>"),
+        ("qwen3_xml", RUN, "</parameter>\n<parameter=cwd>\nsrc\n\n</parameter>", "<cwd>src</cwd>"),
+        ("glm", RUN, "</arg_value><arg_key>cwd</arg_key><arg_value>", "\ncwd</arg_key>"),
+        ("deepseek_dsml", RUN, 'string="true">src\n', 'string="src">'),
+        ("minimax", RUN, '"cwd">src\n</parameter>', '"cwd" value="src"/>'),
+        ("minimax", RUN, '"cwd">', '"cwd": '),
+        ("json_array", STAGE, "]}", ']}{"files": ["c"]}'),
+        ("hermes", DELETE, "delete_file", "file"),
         ("hermes", ("commit", {}), "commit", "undo_commit"),
     ],
 )
@@ -74,3 +119,58 @@ def test_only_a_few_layers_of_encoding_are_undone(layers, is_rescued):
     turn = parse(output, "hermes", TOOLS, reason="stop")
     assert calls(turn) == [("run", {"cmd": "ls"})] * is_rescued
     assert turn.verdict == ("rescued" if is_rescued else "rejected")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "text"),
+    [
+        ("auto", '<invoke name="callPartner" partnerLink="x"/> is a BPEL activity.\n\nIt calls a partner.'),
+        ("hermes", 'Config:\n<function name="foo">\n<param name="a"/>\n</function>\nThat is it.'),
+        ("qwen3_xml", "<tools>\n<tool>hammer</tool>\n</tools>"),
+        ("minimax", 'Here:\n<parameter name="x">1</parameter>\nDone.'),
+        ("hermes", "Qwen starts with <think>, then reasons."),
+        ("glm", '{"template": "<think>\\n"}'),
+        ("auto", "Usage: cli [OPTIONS] COMMAND [ARGS]..."),
+        ("json_array", '[{"tool": "hammer", "price": 3}]'),
+        ("pythonic", "[print(x) for x in rows]"),
+    ],
+)
+def test_text_that_only_resembles_markup_stays(dialect, text):
+    turn = parse(text, dialect, TOOLS, reason="stop")
+    assert (turn.content, turn.verdict) == (text, "ok")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "output"),
+    [
+        ("deepseek_v3", "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁s"),
+        ("harmony", "<|channel|>analysis<|message|>Hm.<|end|><|start|>assist"),
+        ("pythonic", '[run(cmd="rm x", cw'),
+    ],
+)
+def test_a_cut_inside_markup_leaks_nothing(dialect, output):
+    turn = parse(output, dialect, TOOLS, reason="length")
+    assert (turn.content, turn.tool_calls) == ("", ())
+
+
+@pytest.mark.parametrize(
+    ("dialect", "output"),
+    [
+        ("json_array", '[{"tool": "nope", "args": {}}, {"tool": "commit", "args": {}}]'),
+        ("pythonic", "[nope(), commit()]"),
+    ],
+)
+def test_a_sound_call_stays_after_an_unknown_one_in_a_list(dialect, output):
+    turn = parse(output, dialect, TOOLS, reason="stop")
+    assert (calls(turn), [region.name for region in turn.rejected]) == ([("commit", {})], ["nope"])
+
+
+@pytest.mark.parametrize(("written", "verdict"), [(r"dir C:\Windows\apps", "rescued"), (r"\d+", "ok")])
+def test_an_unknown_python_escape_keeps_the_backslashes(written, verdict):
+    turn = parse(f'[run(cmd="{written}")]', "pythonic", TOOLS, reason="stop")
+    assert (calls(turn), turn.verdict) == ([("run", {"cmd": written})], verdict)
+
+
+def test_harmony_may_call_its_arguments_code():
+    turn = damaged("harmony", RUN, "<|constrain|>json", "code")
+    assert (calls(turn), turn.verdict) == ([RUN], "ok")

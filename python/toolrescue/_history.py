@@ -95,6 +95,7 @@ class _Cleaner:
 
 def _is_object(text: str) -> bool:
     try:
-        return isinstance(json.loads(text), dict)
+        # `int` refuses NaN and Infinity, which are no JSON.
+        return isinstance(json.loads(text, parse_constant=int), dict)
     except (ValueError, RecursionError):
         return False

@@ -153,7 +153,7 @@ const DEEPSEEK_DSML: Family = Family {
         ("</｜DSML｜tool_calls>", &["</tool_calls>", "</function_calls>"]),
         ("</｜DSML｜invoke>", &["</invoke>"]),
         ("tool_calls", &["toolcalls", "tool_call", "calls", " tool_calls"]),
-        ("｜DSML｜", &["｜｜DSML｜｜", "|DSML|", "||DSML||", "DSML｜", "｜DSML", "DSML"]),
+        ("｜DSML｜", &["｜｜DSML｜｜", "|DSML|", "||DSML||", " | DSML | ", "DSML｜", "｜DSML", "DSML"]),
     ],
     pads_content: true,
     ..PLAIN
@@ -197,7 +197,7 @@ const DEEPSEEK_V3: Family = Family {
         },
     ],
     ends: &["<｜end▁of▁sentence｜>"],
-    misspellings: &[("▁", &["_", " "]), ("｜", &["|"])],
+    misspellings: &[("▁", &["_", " ", ""]), ("｜", &["|"])],
     ..PLAIN
 };
 
@@ -341,6 +341,7 @@ const MISTRAL: Family = Family {
         },
     ],
     ends: &["</s>"],
+    extra: &[(CallClose, "[/TOOL_CALLS]")],
     misspellings: &[("[TOOL_CALLS]", &["[TOOL_CALL]", "[TOOLCALLS]"])],
     pads_reasoning: false,
     ..PLAIN
@@ -387,6 +388,7 @@ macro_rules! harmony {
             Pad(" "),
             Maybe("<|constrain|>"),
             Maybe("json"),
+            Maybe("code"),
             Mark(Separator, "<|message|>"),
             JSON,
         ])

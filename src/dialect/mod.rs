@@ -5,6 +5,7 @@ mod auto;
 mod detect;
 mod families;
 mod markers;
+mod pieces;
 mod syntax;
 mod table;
 

@@ -4,12 +4,17 @@ use std::sync::OnceLock;
 
 use super::families::FAMILIES;
 use super::markers::{Marker, Markers};
+use super::pieces;
 use super::table::{Family, Form, Keys, Lexicon, Part, Role, Tags};
 
 #[derive(Debug)]
 pub(crate) struct Syntax {
     pub family: &'static Family,
     pub markers: Markers,
+    /// What the markup of a call is made of: its markers, words and marks of punctuation.
+    pub pieces: Vec<&'static str>,
+    /// The outermost openers without their first byte.
+    pub headless_openers: Vec<&'static str>,
 }
 
 impl Syntax {
@@ -18,7 +23,15 @@ impl Syntax {
         ALL[index].get_or_init(|| {
             let family = FAMILIES[index];
             let lenders = if family.forms.is_empty() { &FAMILIES[..] } else { &FAMILIES[index..=index] };
-            Self { family, markers: Markers::of(lenders) }
+            let outermost = family
+                .forms
+                .iter()
+                .filter_map(|form| form.section.map(|pair| pair.0).or(form.call[0].literal()));
+            let headless_openers = outermost
+                .map(|opener| &opener[1..])
+                .filter(|rest| rest.starts_with(char::is_alphabetic))
+                .collect();
+            Self { headless_openers, family, markers: Markers::of(lenders), pieces: pieces::of(family) }
         })
     }
 

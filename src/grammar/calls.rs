@@ -41,9 +41,7 @@ fn check(tool: &Tool, form: &Form) -> Result<(), Error> {
         }
         if matches!(part, Part::Arguments(_) | Part::Parameters(_)) {
             let branches = argument_branches(tool);
-            if let Some(key) =
-                branches.iter().flat_map(Branch::keys).find(|key| !can_write_key(key, part))
-            {
+            if let Some(key) = branches.iter().flat_map(Branch::keys).find(|key| !can_write_key(key, part)) {
                 return refuse(format!("the parameter {} of {}", excerpt(key), excerpt(&tool.name)));
             }
         }

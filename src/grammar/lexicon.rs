@@ -34,7 +34,7 @@ fn quoted(quote: &str, escape: &Expr) -> Expr {
 }
 
 fn python_string(rules: &mut Rules) -> Expr {
-    let escape = seq!["\\", alt![Expr::none_of("uUx"), code_point(), seq!["x", hex(2)]]];
+    let escape = seq!["\\", alt![Expr::one_of("\"'\\abfnrtv\n"), code_point(), seq!["x", hex(2)]]];
     let escape = rules.define("escape", escape);
     Expr::choice(["\"", "'"].into_iter().flat_map(|quote| {
         let (triple, unquoted) = (quote.repeat(3), alt![Expr::none_of(&format!("{quote}\\")), &escape]);

@@ -51,7 +51,7 @@ enum Expect {
     Nothing,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Bracketed {
     lexicon: Lexicon,
     stack: Vec<Container>,
@@ -67,6 +67,10 @@ impl Bracketed {
 
     pub fn is_in_string(&self) -> bool {
         matches!(self.expect, Expect::String { .. })
+    }
+
+    pub fn is_in_key(&self) -> bool {
+        matches!(self.expect, Expect::String { is_key: true, .. })
     }
 
     pub fn read(&mut self, cursor: &mut Cursor, call: &mut Call, context: Context) -> Read {

@@ -21,7 +21,7 @@ enum Expect {
     Comma,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Envelope {
     keys: Keys,
     expect: Expect,
@@ -35,6 +35,10 @@ impl Envelope {
 
     pub fn is_in_string(&self) -> bool {
         self.arguments.is_in_string()
+    }
+
+    pub fn is_in_key(&self) -> bool {
+        self.arguments.is_in_key()
     }
 
     pub fn read(&mut self, cursor: &mut Cursor, call: &mut Call, context: Context) -> Read {

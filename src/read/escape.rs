@@ -29,8 +29,7 @@ pub(crate) fn read(ahead: Ahead, at: usize, lexicon: Lexicon) -> Result<Option<E
             return Ok(hex(ahead, at + 2, digits)?.and_then(char::from_u32).map(|c| (Some(c), 2 + digits)));
         }
         b'0'..=b'7' => return octal(ahead, at).map(Some),
-        // Python keeps the backslash of an unknown escape.
-        _ => return Ok(Some((Some('\\'), 1))),
+        _ => return Ok(None),
     };
     Ok(Some((Some(plain), 2)))
 }

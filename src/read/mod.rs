@@ -46,7 +46,7 @@ pub(crate) struct Context<'a> {
 }
 
 /// A call, as far as it has been read.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Call {
     pub name: Option<String>,
     pub id: Option<String>,
@@ -80,7 +80,7 @@ impl Call {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 enum Body {
     Bracketed(Bracketed),
     Envelope(Envelope),
@@ -88,9 +88,11 @@ enum Body {
 }
 
 /// Reads one call, or one list of calls, by following the parts of each form in turn.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct CallReader {
     at: usize,
+    /// How far the forms came that have been given up.
+    given_up_at: usize,
     form: usize,
     part: usize,
     body: Option<Body>,
@@ -113,7 +115,7 @@ impl CallReader {
             if self.form + 1 == context.syntax.family.forms.len() {
                 return result;
             }
-            *self = Self { form: self.form + 1, ..Self::default() };
+            *self = Self { form: self.form + 1, given_up_at: self.furthest(), ..Self::default() };
         }
     }
 
@@ -137,6 +139,19 @@ impl CallReader {
         self.at
     }
 
+    /// How far any form has fitted the text.
+    pub fn furthest(&self) -> usize {
+        self.at.max(self.given_up_at)
+    }
+
+    /// Makes the reader cheap to copy. It can then tell only whether a text is well-formed.
+    pub fn forget_arguments(&mut self) {
+        self.finished.drain(..self.finished.len().saturating_sub(1));
+        for call in self.finished.iter_mut().chain([&mut self.call]) {
+            call.json.truncate(call.json.ceil_char_boundary(2));
+        }
+    }
+
     pub fn take_calls(&mut self) -> Vec<Call> {
         std::mem::take(&mut self.finished)
     }
@@ -147,6 +162,15 @@ impl CallReader {
             Some(Body::Envelope(body)) => body.is_in_string(),
             Some(Body::Tagged(body)) => body.is_in_value(),
             None => false,
+        }
+    }
+
+    /// Like [`Self::is_in_value`], which also counts a quoted key.
+    pub fn is_in_string_value(&self) -> bool {
+        match &self.body {
+            Some(Body::Bracketed(body)) if body.is_in_key() => false,
+            Some(Body::Envelope(body)) if body.is_in_key() => false,
+            _ => self.is_in_value(),
         }
     }
 

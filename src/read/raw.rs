@@ -21,6 +21,19 @@ pub(crate) fn unframe(text: &str) -> &str {
     text.strip_suffix(newline).filter(|_| !newline.is_empty()).or(text.strip_suffix('\n')).unwrap_or(text)
 }
 
+/// Whether a line of `value` begins with what may be the shorthand tag of the parameter `key`. One that the
+/// value closes again is more likely its own markup, and counts only if `even_closed`.
+pub(crate) fn holds_header(value: &str, key: &str, even_closed: bool) -> bool {
+    let (mut is_opened, tag_end) = (false, format!("{key}>"));
+    for at in memchr::memmem::find_iter(value.as_bytes(), &tag_end) {
+        if value[..at].ends_with("</") && !even_closed {
+            return false;
+        }
+        is_opened |= value[..at].ends_with("\n<") || value[..at].ends_with('\n');
+    }
+    is_opened
+}
+
 /// Whether a value is a string whatever its text. `is_string` is what its tag says, if anything.
 pub(crate) fn is_surely_string(kinds: Kinds, is_string: Option<bool>) -> bool {
     is_string.unwrap_or(kinds == Kinds::STRING)

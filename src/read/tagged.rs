@@ -7,7 +7,7 @@ use super::{Call, Context, Cursor, Halt, Read, raw};
 use crate::dialect::{Role, Tags};
 use crate::json::{self, Json};
 use crate::scan;
-use crate::tools::Kinds;
+use crate::tools::{Kinds, Tool};
 
 #[derive(Debug, Clone, Copy)]
 enum Expect {
@@ -19,7 +19,7 @@ enum Expect {
     Successor(usize),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Tagged {
     tags: &'static Tags,
     /// The marker after the last parameter.
@@ -65,7 +65,7 @@ impl Tagged {
                     }
                 }
                 Expect::Header(step) => self.header(step, cursor, call, context)?,
-                Expect::Successor(closer_at) => self.successor(closer_at, cursor, call)?,
+                Expect::Successor(closer_at) => self.successor(closer_at, cursor, call, context)?,
             };
         }
     }
@@ -85,7 +85,7 @@ impl Tagged {
         {
             self.is_string = cursor.pass(part)?.map(|word| word == 0).or(self.is_string);
         } else {
-            if self.tags.framed && cursor.sees(">\n")? {
+            if cursor.sees(if self.tags.framed { ">\n" } else { "<|sep|>" })? {
                 return Err(Halt::Broken);
             }
             (self.value_at, self.copied) = (cursor.at, 0);
@@ -137,7 +137,9 @@ impl Tagged {
                 Some(marker) if marker.text == self.tags.closer => return Ok(()),
                 Some(marker) if marker.role.is_opener() => return Err(Halt::Broken),
                 Some(marker)
-                    if (marker.role.ends_call() || marker.role == Role::ValueClose) && !is_talked_about() =>
+                    if (marker.role.ends_call()
+                        || matches!(marker.role, Role::ValueClose | Role::KeyClose))
+                        && !is_talked_about() =>
                 {
                     return Err(Halt::Broken);
                 }
@@ -161,7 +163,13 @@ impl Tagged {
         }
     }
 
-    fn successor(&mut self, closer_at: usize, cursor: &mut Cursor, call: &mut Call) -> Read<Expect> {
+    fn successor(
+        &mut self,
+        closer_at: usize,
+        cursor: &mut Cursor,
+        call: &mut Call,
+        context: Context,
+    ) -> Read<Expect> {
         let next = cursor.peek()?;
         let text = cursor.ahead.text;
         if !cursor.sees(self.tags.opener())? && !cursor.sees(self.terminator)? {
@@ -172,6 +180,11 @@ impl Tagged {
             return if is_talked_about { Ok(Expect::Value) } else { Err(Halt::Broken) };
         }
         let value = &text[self.value_at..closer_at];
+        let holds_header = |tool: &Tool| tool.shape().keys().any(|key| raw::holds_header(value, key, false));
+        if value.ends_with("<|close|>") || value.contains('>') && call.tool(context).is_some_and(holds_header)
+        {
+            return Err(Halt::Broken);
+        }
         let value = if self.tags.framed { raw::unframe(value) } else { value };
         if raw::is_surely_string(self.kinds, self.is_string) {
             json::write_escaped(&value[self.copied..], &mut call.json);

@@ -43,6 +43,25 @@ impl Salvage<'_> {
                     self.note(Code::WrongBracket);
                     (self.at, extra_openers) = (self.at + 1, extra_openers + 1);
                 }
+                Some(b'{')
+                    if is_frame
+                        && has_comma
+                        && self.opens_arguments_after(&members, &envelope::NAME_KEYS) =>
+                {
+                    self.note(Code::WrongEnvelope);
+                    members.push(("arguments".to_owned(), self.value(true)?));
+                    has_comma = false;
+                }
+                Some(b'{')
+                    if is_frame
+                        && !has_comma
+                        && self.opens_arguments_after(&members, &envelope::ARGUMENT_KEYS) =>
+                {
+                    if previous != Some(&self.value(true)?) {
+                        return Err(Code::ConflictingValues.into());
+                    }
+                    self.note(Code::DroppedDuplicate);
+                }
                 Some(b'{') if self.stack.ends_with(b"]}") => break self.supply(closer, previous)?,
                 None => {
                     self.draft.ran_out = true;
@@ -63,6 +82,13 @@ impl Salvage<'_> {
             (self.at, extra_openers) = (self.at + 1, extra_openers - 1);
         }
         Ok(members)
+    }
+
+    /// Whether the object that begins here follows one of `keys` in an envelope, and is no envelope of another call.
+    fn opens_arguments_after(&self, members: &Members, keys: &[&str]) -> bool {
+        self.draft.name.is_none()
+            && members.last().is_some_and(|(key, _)| keys.contains(&key.as_str()))
+            && self.key(self.skip_blank(self.at + 1)).is_some_and(|key| !envelope::is_envelope_key(&key.text))
     }
 
     fn member(&mut self, closer: u8, is_in_envelope: bool) -> Read<(String, Json)> {
@@ -90,6 +116,18 @@ impl Salvage<'_> {
         if is_frame && lacks_brace {
             self.note(Code::MissingBracket);
             return Ok((key.text, Json::Object(self.members(b'}', true)?)));
+        }
+        let word = &self.text[self.at..scan::run(self.text, self.at, scan::is_key)];
+        let is_bare_name = is_in_envelope
+            && envelope::NAME_KEYS.contains(&key.text.as_str())
+            && self.setting.gate.offers(word);
+        if is_bare_name && self.byte(self.at + word.len()) == Some(b',') {
+            self.note(Code::MissingQuote);
+            self.at += word.len();
+            return Ok((key.text, Json::String(word.to_owned())));
+        }
+        if is_frame && self.peek() == Some(b'}') {
+            return Ok((key.text, Json::Null));
         }
         Ok((key.text, self.value(is_frame)?))
     }
@@ -285,6 +323,10 @@ impl Salvage<'_> {
                     || self.is_boundary(next)
                     || self.key(next).is_some()
                     || self.starts_item(next) && self.stack.contains(&b']')
+                    || self.byte(next) == Some(b'{')
+                        && depth == 1
+                        && self.draft.name.is_none()
+                        && !self.is_enclosed
                     || (self.is_in_array(depth) || depth == 0) && self.starts_value(next)
                     || self.runs_out_in_key(next)
             }
@@ -324,7 +366,8 @@ impl Salvage<'_> {
 
     fn runs_out_in_key(&self, at: usize) -> bool {
         let start = at + usize::from(self.byte(at) == Some(b'"'));
-        start > at && matches!(&self.text[scan::run(self.text, start, scan::is_key)..], "" | "\"")
+        (start > at || self.setting.syntax.lexicon() != Lexicon::Json)
+            && matches!(&self.text[scan::run(self.text, start, scan::is_key)..], "" | "\"")
     }
 }
 

@@ -6,17 +6,14 @@ use super::envelope::{ARGUMENT_KEYS, MAX_LAYERS};
 use super::{Gate, loose_value};
 use crate::issue::{Repairs, excerpt};
 use crate::json::{self, Json};
-use crate::tools::{Kinds, Shape};
+use crate::tools::{Kinds, Shape, Tool};
 use crate::{Code, Issue};
 
 impl Gate {
     /// Takes off `{"arguments": …}` and the like, unless the tool has such a parameter.
-    pub(super) fn unwrap_arguments(&self, arguments: &mut Json, shape: &Shape, repairs: &mut Repairs) {
+    pub(super) fn unwrap_arguments(&self, arguments: &mut Json, tool: &Tool, repairs: &mut Repairs) {
         for _ in 0..MAX_LAYERS {
-            let [(key, inner)] = arguments.members() else { return };
-            if !is_wrapper(key, shape) {
-                return;
-            }
+            let Some(inner) = wrapped(arguments, tool) else { return };
             let decoded = inner.as_str().and_then(|text| self.decode(text, repairs));
             let inner @ Json::Object(_) = decoded.unwrap_or_else(|| inner.clone()) else { return };
             repairs.note(Code::WrappedArguments);
@@ -67,10 +64,17 @@ impl Gate {
     }
 }
 
-pub(super) fn is_wrapper(key: &str, shape: &Shape) -> bool {
-    ARGUMENT_KEYS.contains(&key)
-        && !shape.declares(key)
-        && (!shape.is_open() || shape.keys().next().is_some())
+/// The arguments inside `{"arguments": …}`, which may also name the tool once more.
+pub(super) fn wrapped<'a>(arguments: &'a Json, tool: &Tool) -> Option<&'a Json> {
+    let (key, inner) = match arguments.members() {
+        [only] => only,
+        [(key, Json::String(name)), inner] if key == "name" && *name == tool.name && !tool.declares(key) => {
+            inner
+        }
+        _ => return None,
+    };
+    let takes_any_key = || tool.shape().is_open() && tool.shape().keys().next().is_none();
+    (ARGUMENT_KEYS.contains(&key.as_str()) && !tool.declares(key) && !takes_any_key()).then_some(inner)
 }
 
 pub(super) fn has_repeated_key(value: &Json) -> bool {

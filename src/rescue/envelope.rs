@@ -33,7 +33,7 @@ pub(super) fn holds_object(key: &str) -> bool {
 }
 
 /// Whether a header holds only an id, such as `0` or `call_7f3k`.
-fn is_mere_id(name: &str) -> bool {
+pub(super) fn is_mere_id(name: &str) -> bool {
     name.bytes().all(|byte| byte.is_ascii_digit())
         || ["call_", "toolu_", "chatcmpl-"].iter().any(|id| name.starts_with(id))
 }
@@ -235,6 +235,10 @@ impl Salvage<'_> {
                     decoded
                 }
                 Json::Bool(_) | Json::Number(_) => break,
+                Json::Array(mut items) if matches!(items[..], [Json::Object(_)]) => {
+                    self.note(Code::WrappedArguments);
+                    items.remove(0)
+                }
                 Json::Array(items) if !items.is_empty() => break,
                 _ => {
                     self.note(Code::EmptyArguments);

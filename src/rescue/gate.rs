@@ -68,7 +68,7 @@ impl Gate {
             }
         };
         call.problems = tool.problems(&arguments.to_value()).unwrap_or_default();
-        let is_wrapped = matches!(arguments.members(), [(key, _)] if coerce::is_wrapper(key, &tool.shape()));
+        let is_wrapped = coerce::wrapped(&arguments, tool).is_some();
         let mut repairs = Repairs::default();
         if (is_wrapped || !call.problems.is_empty())
             && self.policy.may_repair(&tool.name)
@@ -131,7 +131,7 @@ impl Gate {
     /// Makes the arguments fit the schema, or says why they do not.
     fn mend(&self, tool: &Tool, mut arguments: Json, repairs: &mut Repairs) -> Result<Json, Vec<Issue>> {
         let shape = tool.shape();
-        self.unwrap_arguments(&mut arguments, &shape, repairs);
+        self.unwrap_arguments(&mut arguments, tool, repairs);
         self.coerce(&mut arguments, &shape, "", repairs);
         coerce::drop_repeated_keys(&mut arguments, repairs).map_err(|problem| vec![problem])?;
         if depth(&arguments) > json::MAX_DEPTH {

@@ -8,8 +8,11 @@ use crate::scan;
 use crate::{Code, Issue};
 
 /// Words that some format puts near the name.
-const FILLERS: [&str; 11] = [
+pub(crate) const FILLERS: [&str; 14] = [
     "call",
+    "code",
+    "invoke",
+    "TOOL_CALLS",
     "function",
     "functions",
     "name",
@@ -75,7 +78,7 @@ impl<'a> Salvage<'a> {
         let bare =
             name.strip_prefix("functions").map_or(name, |rest| rest.trim_start_matches(['.', '_', ':']));
         if let Some((name, index)) = bare.rsplit_once(':')
-            && index.bytes().all(|byte| byte.is_ascii_digit())
+            && envelope::is_mere_id(index)
         {
             self.draft.id = Some(written.to_owned());
             return name;
@@ -175,6 +178,7 @@ impl<'a> Salvage<'a> {
             b'"' | b'\'' if is_named && self.text[..self.at].ends_with(|c: char| c.is_alphanumeric()) => {}
             b'"' | b'\'' if is_named => return Ok(false),
             b'"' | b'\'' | b'=' | b'>' | b':' | b'|' => {}
+            b']' if !is_named && self.stack.is_empty() => {}
             _ if scan::is_name(byte) => return self.head_word(),
             _ => return Ok(false),
         }
@@ -199,14 +203,16 @@ impl<'a> Salvage<'a> {
     fn head_word(&mut self) -> Read<GoesOn> {
         let end = scan::run(self.text, self.at, scan::is_name);
         let word = &self.text[self.at..end];
-        if FILLERS.contains(&word.trim_matches(':')) {
+        if FILLERS.contains(&word.trim_matches(':')) && (self.is_named() || !self.setting.gate.offers(word)) {
             self.at = end;
             return Ok(true);
         }
         if end == self.text.len() && !self.is_named() {
             return Err(self.cut());
         }
-        let earlier = self.draft.name.take().map(|name| (name, self.draft.tool));
+        // What stands before a recipient is a channel, however it is spelt.
+        let is_recipient = self.draft.tool.is_none() && self.text[..self.at].ends_with(" to=");
+        let earlier = self.draft.name.take().map(|name| (name, self.draft.tool)).filter(|_| !is_recipient);
         self.set_name(word);
         if let Some((name, tool)) = earlier.filter(|earlier| Some(&earlier.0) != self.draft.name.as_ref()) {
             (self.draft.name, self.draft.tool) = (Some(name), tool);

@@ -44,6 +44,7 @@ pub(crate) struct Markup<'a> {
     pub has_attribute: bool,
     /// What an attribute says about the value's type.
     pub is_string: Option<bool>,
+    pub has_odd_attribute: bool,
     /// Whether this is one of the dialect's own markers.
     pub is_exact: bool,
     /// Whether the tag has its `>`.
@@ -58,6 +59,11 @@ fn is_among(word: &str, known: &[&str]) -> bool {
     known.iter().any(|known| letters().eq(known.bytes()))
 }
 
+/// Whether a word of the markup is a misspelling of `right`. Names of tools and keys are never guessed at.
+fn is_near(word: &str, right: &str) -> bool {
+    word.len() < 16 && strsim::damerau_levenshtein(word, right) <= 2
+}
+
 impl<'a> Markup<'a> {
     const BLANK: Self = Self {
         kind: Kind::Junk,
@@ -67,6 +73,7 @@ impl<'a> Markup<'a> {
         label: None,
         has_attribute: false,
         is_string: None,
+        has_odd_attribute: false,
         is_exact: false,
         is_terminated: true,
         is_empty: false,
@@ -101,23 +108,28 @@ impl<'a> Markup<'a> {
     fn tag(near: &'a str, syntax: &Syntax) -> Option<Self> {
         let mut rest = near.strip_prefix('<')?;
         let mut tag = Self { is_terminated: false, ..Self::BLANK };
-        let is_closer = rest.starts_with('/') || rest.starts_with("|close|>");
+        let mut is_closer = rest.starts_with('/') || rest.starts_with("|close|>");
         if let Some(after) = rest.strip_prefix("|open|>").or(rest.strip_prefix("|close|>")) {
             (tag.sigil, rest) = (&near[..2], after);
         } else {
             rest = rest.strip_prefix('/').unwrap_or(rest);
             (tag.sigil, rest) = rest.split_at(sigil_len(rest));
+            is_closer |= tag.sigil.contains('/');
+            rest = if is_closer && tag.sigil.is_empty() { rest.trim_start_matches(' ') } else { rest };
         }
         let word_len = scan::run(rest, 0, |byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
         (tag.word, rest) = rest.split_at(word_len);
         if tag.word.is_empty() && is_closer {
-            let end = near.len() - rest.len() + usize::from(rest.starts_with('>'));
-            return rest.starts_with(['<', '>']).then_some(Self { end, ..tag });
+            let tag_end = [">", "<|sep|>"].into_iter().find(|end| rest.starts_with(end)).unwrap_or_default();
+            let end = near.len() - rest.len() + tag_end.len();
+            return rest.starts_with(['<', '>', '\n']).then_some(Self { end, ..tag });
         }
-        let is_parameter = is_among(tag.word, &PARAMETERS) || tag.word.is_empty() && rest.starts_with('=');
+        let has_label = rest.starts_with('=') || rest.starts_with(" name=");
+        let is_parameter = is_among(tag.word, &PARAMETERS)
+            || has_label && (tag.word.is_empty() || is_near(tag.word, "parameter"));
         let is_function = is_among(tag.word, &FUNCTIONS);
         let is_wrapper = is_among(tag.word, &WRAPPERS);
-        if !is_closer && (is_parameter || is_function || is_wrapper) {
+        if (has_label || !is_closer) && (is_parameter || is_function || is_wrapper) {
             rest = tag.read_label(rest);
         }
         if let Some(end) = TAG_ENDS.into_iter().find(|end| rest.starts_with(end)) {
@@ -138,6 +150,14 @@ impl<'a> Markup<'a> {
             false if tag.label.is_some() => Kind::Is(Role::NameOpen),
             false if is_function || is_wrapper => Kind::Is(Role::CallOpen),
             false if tag.word.is_empty() || !tag.is_terminated => return None,
+            // Models invent a closer to go with the token that opens the arguments.
+            false if tag.sigil == "|" && tag.word.contains("argument") => {
+                if tag.word.ends_with("end") {
+                    Kind::Junk
+                } else {
+                    Kind::Is(Role::Separator)
+                }
+            }
             // A special token of some model.
             false if tag.sigil == "|" => Kind::Is(Role::End),
             false => Kind::Element,
@@ -169,6 +189,8 @@ impl<'a> Markup<'a> {
                 }
                 _ => self.is_string,
             };
+            // The model may have put the value itself there.
+            self.has_odd_attribute |= matches!(name, "string" | "type") && self.is_string.is_none();
         }
         let (ruin, after) = rest
             .split_at(scan::run(rest, 0, |byte| byte.is_ascii_alphanumeric() || b"\"'= ".contains(&byte)));
@@ -208,7 +230,7 @@ impl<'a> Markup<'a> {
     pub fn closes_markup(&self) -> bool {
         let word = self.word.to_ascii_lowercase();
         let is_misspelt = || {
-            ["parameter", "arg_value"].iter().any(|right| strsim::damerau_levenshtein(right, &word) <= 2)
+            ["parameter", "arg_value"].iter().any(|right| is_near(&word, right))
                 || word.len() >= 3
                     && ["parameter", "arg_value", "argument"].iter().any(|right| right.starts_with(&word))
         };
@@ -232,17 +254,15 @@ fn is_attribute_word(word: &str) -> bool {
 
 fn sigil_len(text: &str) -> usize {
     let bars = |text| str::trim_start_matches(text, ['|', '｜']);
-    let mut rest = bars(text);
-    if let Some(after) = rest.strip_prefix("DSML") {
-        rest = bars(after).trim_start_matches(' ');
-    }
+    let loose_bars = |text| str::trim_start_matches(text, ['|', '｜', ' ', '/']);
+    let rest = loose_bars(text).strip_prefix("DSML").map_or(bars(text), loose_bars);
     text.len() - rest.strip_prefix("minimax:").unwrap_or(rest).len()
 }
 
 /// Splits off a value that may have both its quotes, one, or none.
 fn attribute_value(text: &str) -> (&str, &str) {
-    if let Some(quoted) = text.strip_prefix(['"', '\''])
-        && let Some(end) = quoted.find(['"', '\'', '>', '<', '\n'])
+    if let Some(quoted) = text.strip_prefix(['"', '\'', '`'])
+        && let Some(end) = quoted.find(['"', '\'', '`', '>', '<', '\n'])
         && quoted[end..].starts_with(&text[..1])
     {
         return (&quoted[..end], &quoted[end + 1..]);

@@ -10,6 +10,7 @@ mod fuel;
 mod gate;
 mod head;
 pub(crate) mod markup;
+mod slips;
 mod strings;
 mod tags;
 mod tail;
@@ -20,6 +21,7 @@ use std::ops::Range;
 pub(crate) use envelope::NAME_KEYS;
 pub(crate) use fuel::Fuel;
 pub(crate) use gate::{Gate, Ruling};
+pub(crate) use head::FILLERS;
 use markup::Markup;
 use tail::Ending;
 
@@ -33,7 +35,7 @@ use crate::{Code, Issue, Reason, ToolCall, scan};
 type Read<T = ()> = Result<T, Issue>;
 
 /// What became of one call.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Attempt {
     pub span: Range<usize>,
     pub name: Option<String>,
@@ -107,6 +109,10 @@ struct Salvage<'a> {
 /// Reads the call that `text` begins with, and any others that share its wrapper. The attempts' spans
 /// cover a non-empty start of `text`.
 pub(crate) fn salvage(text: &str, setting: Setting) -> Vec<Attempt> {
+    slips::weigh(text, setting, lenient(text, setting))
+}
+
+fn lenient(text: &str, setting: Setting) -> Vec<Attempt> {
     let mut reader = Salvage::new(text, setting);
     let mut attempts: Vec<Attempt> = Vec::new();
     loop {

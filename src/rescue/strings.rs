@@ -29,7 +29,7 @@ fn invites_quotation(before: &str) -> bool {
     before.ends_with([' ', '\n', '\t', '(', '[', '{', '=', '+'])
 }
 
-impl Salvage<'_> {
+impl<'a> Salvage<'a> {
     pub(super) fn note_quote(&mut self, quote: &str) {
         let is_native = match self.setting.syntax.lexicon() {
             Lexicon::Json => quote == "\"",
@@ -55,6 +55,10 @@ impl Salvage<'_> {
         };
         self.note_quote(quote);
         let start = self.text.len() - rest.len() + quote.len();
+        if let Some(body) = self.closed_as_in_gemma(start).filter(|_| quote == "\"") {
+            self.at = start + body.len() + GEMMA_QUOTE.len();
+            return Ok(Some(body.to_owned()));
+        }
         let end = match quote.len() {
             1 => self.closing_quote(start, quote.as_bytes()[0])?,
             3 => self.closing_triple(quote).unwrap_or(start),
@@ -69,6 +73,15 @@ impl Salvage<'_> {
             return Ok(Some(body.to_owned()));
         }
         self.unescape(body, quote.len() == 3).map(Some)
+    }
+
+    /// The text from `start` on, if the first quote in it is Gemma's own and can end a value.
+    fn closed_as_in_gemma(&self, start: usize) -> Option<&'a str> {
+        let rest = Some(&self.text[start..]).filter(|_| self.setting.syntax.lexicon() == Lexicon::Gemma)?;
+        let body = rest[..rest.find('"')?].strip_suffix("<|")?;
+        let is_value =
+            !body.trim_end().ends_with([':', ',', '[']) && rest[body.len()..].starts_with(GEMMA_QUOTE);
+        (is_value && self.may_follow_value(start + body.len() + GEMMA_QUOTE.len())).then_some(body)
     }
 
     pub(super) fn unterminated(&mut self) -> Issue {
@@ -210,8 +223,12 @@ impl Salvage<'_> {
         if all_valid {
             return Ok(text);
         }
-        self.note(Code::InvalidEscape);
-        Ok(decode(body, lexicon, true)?.0)
+        let careless = decode(body, lexicon, true)?.0;
+        // Python itself keeps the backslash of an unknown escape.
+        if lexicon != Lexicon::Python || careless != text {
+            self.note(Code::InvalidEscape);
+        }
+        Ok(careless)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::dialect::Role;
 use crate::issue::excerpt;
 use crate::json::Members;
 use crate::read::raw;
-use crate::tools::Kinds;
+use crate::tools::{Kinds, Tool};
 use crate::{Code, Issue, scan};
 
 /// What stands before a raw value.
@@ -21,7 +21,7 @@ pub(super) struct Header<'a> {
     /// Whether the key is the tag itself, as in `<path>`.
     pub is_element: bool,
     pub is_framed: bool,
-    /// Whether the tag has no `>`.
+    /// Whether the tag has no sure end.
     pub lacks_end: bool,
     is_string: Option<bool>,
     flaw: Option<Code>,
@@ -104,6 +104,13 @@ impl<'a> Salvage<'a> {
         if key.is_empty() {
             return self.skip_retry(header, members);
         }
+        let again =
+            self.header(self.skip_blank(header.value_at)).filter(|next| next.key == key && !next.is_element);
+        if again.is_some() && self.nested_end(header).is_none() {
+            self.note(Code::DroppedDuplicate);
+            self.at = header.value_at;
+            return Ok(());
+        }
         let text = self.raw_value(header, members)?;
         // Only a whole header shows that an empty value is meant, and not just missing.
         if text.is_empty()
@@ -130,7 +137,11 @@ impl<'a> Salvage<'a> {
         let Some((_, first)) = members.last() else { return Err(self.unreadable()) };
         let first = first.as_str().map_or_else(|| first.to_text(), str::to_owned);
         let retry = self.raw_value(header, members)?.trim();
-        let could_be_another = self.draft.tool.is_none_or(|tool| tool.shape().keys().count() > members.len());
+        let could_be_another = self.draft.tool.map(Tool::shape).is_none_or(|shape| {
+            let absent = shape.keys().filter(|key| members.iter().all(|(taken, _)| taken != key));
+            let mut kinds = absent.map(|key| shape.property(key).kinds());
+            kinds.any(|kinds| kinds.overlaps(Kinds::of(&raw::typed(retry, kinds, None))))
+        });
         let shared = first.bytes().zip(retry.bytes()).take_while(|(a, b)| a == b).count();
         if could_be_another && shared < retry.len().min(first.len()).min(3) {
             return Err(Issue::new(Code::AmbiguousReading, "A value has no parameter name."));
@@ -166,13 +177,15 @@ impl<'a> Salvage<'a> {
                     || !markup.has_attribute
                         && word != "arg_value"
                         && !raw::framing(&self.text[markup.end..]).is_empty();
-                let is_doubled = is_framed && self.text[markup.end..].starts_with(">\n");
-                let flaw = flaw.or(is_doubled.then_some(Code::MalformedMarkup));
-                let header = Header::new(key, markup.end + usize::from(is_doubled), word, flaw);
+                let second_end = if is_framed { ">\n" } else { "<|sep|>" };
+                let doubled =
+                    self.text[markup.end..].starts_with(second_end).then(|| second_end.trim_end().len());
+                let flaw = flaw.or(doubled.map(|_| Code::MalformedMarkup));
+                let header = Header::new(key, markup.end + doubled.unwrap_or(0), word, flaw);
                 Some(Header {
                     sigil: markup.sigil,
                     is_framed,
-                    lacks_end: !markup.is_terminated,
+                    lacks_end: !markup.is_terminated || markup.has_odd_attribute,
                     is_string: markup.is_string,
                     ..header
                 })
@@ -186,18 +199,25 @@ impl<'a> Salvage<'a> {
         let pass = |at: usize, role| {
             self.markup(self.skip_blank(at)).filter(|markup| markup.is(role)).map(|markup| markup.end)
         };
-        let opened = pass(at, Role::KeyOpen);
+        let first_opener = pass(at, Role::KeyOpen);
+        let opened = first_opener.and_then(|end| pass(end, Role::KeyOpen)).or(first_opener);
         let key_at = opened.unwrap_or(at);
         let near = &self.text[key_at..self.text.floor_char_boundary(key_at + 128)];
         let key_end = key_at + near.find('<')?;
         let key = self.text[key_at..key_end].trim();
-        let closed = pass(key_end, Role::KeyClose);
+        let wrong_closer = self.markup(key_end).filter(|markup| {
+            markup.closes_markup() && opened.is_some() && pass(markup.end, Role::ValueOpen).is_some()
+        });
+        let own_closer = pass(key_end, Role::KeyClose);
+        let closed = own_closer.or(wrong_closer.map(|markup| markup.end));
         let valued = pass(closed.unwrap_or(key_end), Role::ValueOpen);
         let markers = [opened, closed, valued].iter().flatten().count();
         if markers < 2 || key.contains(['\n', '>']) || opened.is_none() && key.contains(' ') {
             return None;
         }
-        let flaw = (markers < 3).then_some(Code::MissingOpener);
+        let is_garbled = opened != first_opener || closed != own_closer;
+        let flaw =
+            (markers < 3).then_some(Code::MissingOpener).or(is_garbled.then_some(Code::MalformedMarkup));
         let value_at = valued.or(closed.map(|end| end + raw::framing(&self.text[end..]).len()))?;
         Some(Header { is_framed: false, ..Header::new(key, value_at, "arg_value", flaw) })
     }

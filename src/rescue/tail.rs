@@ -116,9 +116,10 @@ impl Salvage<'_> {
 
     /// Whether backticks at `at` end a fence around the arguments, even one that was never opened.
     pub(super) fn closes_fence(&self, at: usize) -> bool {
+        let ticks = self.text[at..].bytes().take(8).take_while(|&byte| byte == b'`').count();
         let precedes_closer =
-            || self.markup(self.skip_blank(at + 3)).is_some_and(|next| next.is_exact && next.ends_call());
-        self.text[at..].starts_with("```") && (self.is_fenced || precedes_closer())
+            || self.markup(self.skip_blank(at + ticks)).is_some_and(|next| next.is_exact && next.ends_call());
+        self.is_fenced && ticks >= 3 || ticks > 0 && (self.is_fenced || ticks >= 3) && precedes_closer()
     }
 
     /// Returns whether the closer ends the call.

@@ -11,7 +11,7 @@ use crate::json::Members;
 use crate::read::raw;
 use crate::{Code, Issue, scan};
 
-struct End {
+pub(super) struct End {
     value: usize,
     /// Where reading goes on.
     resume: usize,
@@ -21,8 +21,13 @@ struct End {
 /// Whether a value begins with what may be the rest of its own opening tag.
 fn has_tag_end(value: &str) -> bool {
     let end = scan::run(value, 0, |byte| scan::is_key(byte) || b"\"'= ".contains(&byte));
-    value[..end].contains(['"', '='])
-        && (value[end..].starts_with('>') || value[end..].starts_with("<|sep|>"))
+    let (word, rest) = value.split_at(end);
+    let is_attribute = word.contains("=\"") && word.ends_with('"') || word.starts_with(['"', '\'']);
+    value.is_empty()
+        || value.starts_with(':')
+        || is_attribute && matches!(rest.trim_end(), "" | "/>")
+        || rest.trim_end() == ">"
+        || word.contains(['"', '=']) && (rest.starts_with('>') || rest.starts_with("<|sep|>"))
 }
 
 /// Whether a value that lacks its closer ends in what may be left of one.
@@ -32,6 +37,7 @@ fn ends_in_ruin(header: &Header, value: &str) -> bool {
     let bare = tail.trim_end_matches(['<', '/', '>', '|', '｜']);
     tail.ends_with('<')
         || tail.ends_with("</")
+        || tail.ends_with("</think>")
         || tail.contains("DSML")
         || tail.contains("<|")
         || !header.is_element && bare.ends_with(header.word)
@@ -47,10 +53,16 @@ impl<'a> Salvage<'a> {
         let written = &self.text[header.value_at..end.value];
         let is_padded = self.text[..self.at].ends_with('\n');
         let has_orphan = self.inspect(header, end.value);
+        if let Some(tool) = self.draft.tool {
+            let is_inside = |key: &&str| raw::holds_header(written, key, end.repair.is_some());
+            self.draft.swallowed.extend(tool.shape().keys().filter(is_inside).map(str::to_owned));
+        }
         let lost_end = header.lacks_end && has_tag_end(written);
         if lost_end
             || end.repair.is_some() && (has_orphan || ends_in_ruin(header, written))
+            || has_orphan && self.holds_unclosed_tag(header, written)
             || self.ends_in_opener(written)
+            || written.starts_with("</arg_key>")
         {
             self.at = end.resume;
             return Err(Issue::new(
@@ -88,7 +100,7 @@ impl<'a> Salvage<'a> {
         scan::ends_in_prose(&self.text[header.value_at..at])
     }
 
-    fn nested_end(&self, header: &Header) -> Option<End> {
+    pub(super) fn nested_end(&self, header: &Header) -> Option<End> {
         let (mut depth, mut is_in_inner_call, mut after_inner_value) = (0_usize, false, 0);
         for (at, markup) in self.tags_from(header.value_at) {
             let is_own = header.is_closed_by(&markup);
@@ -118,6 +130,7 @@ impl<'a> Salvage<'a> {
     /// Whether a closer other than the header's own cannot be part of the value.
     fn is_sure_closer(&self, header: &Header, at: usize, markup: &Markup) -> bool {
         self.text[at..].starts_with(raw::CLOSER_JUNK)
+            || self.text[at..].starts_with("<|close|><|close|>")
             || header.is_element && markup.is_exact && markup.is(Role::ValueClose)
     }
 
@@ -239,7 +252,9 @@ impl<'a> Salvage<'a> {
         for _ in 0..32 {
             at = self.skip_blank(at);
             let Some(byte) = self.byte(at) else { return true };
-            if let Some(next) = self.header(at).filter(|_| !has_call_ended) {
+            // A closer of the call that a parameter follows stood for the value's own.
+            let goes_on = |next: &Header| !has_call_ended || !next.is_element && self.declares(&next.key);
+            if let Some(next) = self.header(at).filter(goes_on) {
                 return !next.is_element
                     || header.is_element
                     || self.declares(&next.key)
@@ -284,6 +299,18 @@ impl<'a> Salvage<'a> {
         structure.next().is_some_and(|(_, markup)| is_wanted(&markup)) || self.setting.fuel.is_spent()
     }
 
+    /// Whether the value's own closer is followed by a tag that never closes, as a shorthand parameter would be.
+    fn holds_unclosed_tag(&self, header: &Header, value: &str) -> bool {
+        let mut tags =
+            self.tags_from(header.value_at).take_while(|(at, _)| *at < header.value_at + value.len());
+        let next = tags
+            .find(|(_, tag)| header.is_closed_by(tag))
+            .and_then(|(_, tag)| self.markup(self.skip_blank(tag.end)));
+        next.is_some_and(|tag| {
+            tag.kind == Kind::Element && !tag.is_empty && !value.contains(&format!("</{}>", tag.word))
+        })
+    }
+
     fn ends_in_opener(&self, value: &str) -> bool {
         let mut openers = self.setting.syntax.markers.exact().filter(|marker| marker.role == Role::KeyOpen);
         openers
@@ -317,6 +344,12 @@ impl<'a> Salvage<'a> {
                     });
                     self.draft.swallowed.extend(named.map(str::to_owned));
                 }
+            } else if markup.is(Role::KeyClose) && !self.is_talked_about(header, at) {
+                let before = &self.text[header.value_at..at];
+                let keys = self.draft.tool.iter().flat_map(|tool| tool.shape().keys().collect::<Vec<_>>());
+                let is_bare =
+                    |key: &&str| before.strip_suffix(key).is_some_and(|rest| !rest.ends_with("<arg_key>"));
+                self.draft.swallowed.extend(keys.filter(is_bare).map(str::to_owned));
             } else if let Some(inner) =
                 self.header(at).filter(|inner| !inner.is_element && !markup.is(Role::KeyClose))
             {

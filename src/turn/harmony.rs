@@ -6,11 +6,12 @@ use crate::Code;
 use crate::scan::{self, Ahead, More};
 
 const MESSAGE: &str = "<|message|>";
-const PARTS: [&str; 9] = [
+const PARTS: [&str; 10] = [
     "<|start|>",
     "<|channel|>",
     "<|constrain|>",
     "to=assistant",
+    "to=user",
     "assistant",
     "analysis",
     "commentary",
@@ -49,6 +50,16 @@ impl Header {
                 return Ok(Self::Call);
             }
             let word_end = ahead.run(at, scan::is_key)?;
+            let garbled = &ahead.text[at..ahead.run(at, |byte| scan::is_key(byte) || byte == b'=')?];
+            if garbled.contains("functions") && garbled.contains(['.', '='])
+                || word_end > at && ahead.has(word_end, " to=")?
+            {
+                return Ok(Self::Call);
+            }
+            let rest = &ahead.text[at..];
+            if word_end == ahead.text.len() && PARTS.iter().any(|part| part.starts_with(rest)) {
+                return Ok(Self::Channel { is_reasoning, len: word_end });
+            }
             if word_end == at || !ahead.has(word_end, MESSAGE)? {
                 return Ok(Self::Channel { is_reasoning, len });
             }
@@ -60,8 +71,15 @@ impl Header {
 impl Machine {
     /// Whether the turn begins inside a header, as it does after a prompt that ends in one.
     pub(super) fn begins_header_without_marker(&self, ahead: Ahead) -> Result<bool, More> {
-        const STARTS: [&str; 5] =
-            ["to=functions.", "commentary to=", "commentary<|", "analysis<|", "final<|"];
+        const STARTS: [&str; 7] = [
+            "assistant<|",
+            "assistantcommentary to=",
+            "to=functions.",
+            "commentary to=",
+            "commentary<|",
+            "analysis<|",
+            "final<|",
+        ];
         if !self.syntax.has_headers() && !self.syntax.is_auto() {
             return Ok(false);
         }

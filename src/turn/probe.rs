@@ -2,9 +2,9 @@
 //! where a marker announced one and towards prose where none did.
 
 use super::calls::{Claim, Entry};
-use crate::dialect::{Lexicon, Marker, Role, Syntax};
+use crate::dialect::{Lexicon, Marker, Part, Role, Syntax};
 use crate::rescue::markup::{Kind, Markup};
-use crate::rescue::{Gate, NAME_KEYS};
+use crate::rescue::{FILLERS, Gate, NAME_KEYS};
 use crate::scan::{self, Ahead, More};
 use crate::tools::Tool;
 use crate::{Code, Toolset, UnknownTools};
@@ -54,7 +54,8 @@ impl<'a> Probe<'a> {
                 .syntax
                 .markers
                 .fragment(&ahead.text[next..])
-                .is_some_and(|part| part.of.role == opener.role) =>
+                .is_some_and(|part| part.of.role == opener.role)
+                && !self.names_name_element(ahead, next)? =>
             {
                 return Ok(Sequel::Repetition);
             }
@@ -67,11 +68,18 @@ impl<'a> Probe<'a> {
         while is_section && let Some(lead) = self.syntax.markers.next_lead(ahead.text, at) {
             match self.syntax.markers.at(ahead, lead)? {
                 Some(marker) if marker.role == Role::CallOpen => return Ok(Sequel::Section { noise: lead }),
+                Some(marker) if matches!(marker.role, Role::ValueOpen | Role::Separator) => {
+                    return Ok(Sequel::Call);
+                }
                 Some(_) => return Ok(Sequel::Prose),
                 None => at = lead + 1,
             }
         }
         if is_section { ahead.at_end(Sequel::Prose) } else { Ok(Sequel::Prose) }
+    }
+
+    fn names_name_element(self, ahead: Ahead, at: usize) -> Result<bool, More> {
+        Ok(self.tag(ahead, at)?.is_some_and(|tag| tag.is_terminated && NAME_KEYS.contains(&tag.word)))
     }
 
     /// Like [`Self::begins_call`], after an opener that is garbled or foreign and so proves little.
@@ -126,6 +134,7 @@ impl<'a> Probe<'a> {
             _ if word.is_empty() => false,
             _ if word.starts_with("call:") || lead_in.contains('{') && word.contains(':') => true,
             None => self.syntax.names_in_text() || lead_in.contains('{'),
+            _ if FILLERS.contains(&word) && self.leads_to_name(ahead, next)? => true,
             Some(b'{' | b'=') => true,
             Some(b'(' | b':' | b'>') if is_glued => true,
             Some(b'`') => ahead.has(next, "```")? && self.resolves(word),
@@ -137,6 +146,16 @@ impl<'a> Probe<'a> {
                 self.syntax.markers.at(ahead, key_end)?.is_some_and(|marker| marker.role == Role::KeyClose)
             }
         })
+    }
+
+    /// Whether a tool's name, or the end in half a marker, comes after a word of the markup.
+    fn leads_to_name(self, ahead: Ahead, at: usize) -> Result<bool, More> {
+        let word = &ahead.text[at..ahead.run(at, scan::is_name)?];
+        let is_cut = |len: usize| ahead.byte(at + len).map(|next| next.is_none());
+        match self.syntax.markers.fragment(&ahead.text[at..]) {
+            Some(fragment) if self.syntax.markers.at(ahead, at)?.is_none() => is_cut(fragment.len),
+            _ => Ok(self.gate.offers(word) && self.begins_call(ahead, at)?),
+        }
     }
 
     /// The tag at `at`, once it is complete.
@@ -164,13 +183,35 @@ impl<'a> Probe<'a> {
             return Ok(None);
         }
         if first != b'{' && first != b'[' {
+            if self.begins_headless_opener(ahead)? {
+                return Ok(Some(Entry::flawed(Claim::Headed, Code::WrongWrapper)));
+            }
             return self.unmarked_name(ahead);
         }
         let is_opening = opens_answer && self.syntax.has_markerless_form();
         let takes_any_name =
             is_opening && (self.gate.tools.is_none() || self.gate.policy.unknown_tools == UnknownTools::Pass);
-        let is_call = (is_opening || self.may_rescue()) && self.begins_envelope(ahead, 0, takes_any_name)?;
+        // A later item of the dialect's own list may be sound, whatever the first one names.
+        let is_own_list = is_opening && first == b'[' && self.syntax.has_part(Part::ListStart);
+        let is_call = (is_opening || self.may_rescue()) && self.begins_envelope(ahead, 0, takes_any_name)?
+            || is_own_list && self.begins_own_item(ahead)?;
         Ok(is_call.then_some(if is_opening { Entry::sound(Claim::Opening) } else { bare }))
+    }
+
+    fn begins_own_item(self, ahead: Ahead) -> Result<bool, More> {
+        let key_at = ahead.run(0, |byte| scan::is_blank(byte) || b"[{\"".contains(&byte))?;
+        let is_own_key = self.syntax.envelope().map_or(Ok(true), |keys| ahead.has(key_at, keys.name))?;
+        Ok(is_own_key && self.begins_envelope(ahead, 0, true)?)
+    }
+
+    /// Whether the line begins with an opener that has lost its first byte, as `tool_call>` has.
+    fn begins_headless_opener(self, ahead: Ahead) -> Result<bool, More> {
+        for opener in &self.syntax.headless_openers {
+            if ahead.has(0, opener)? {
+                return self.surely_begins_call(ahead, opener.len());
+            }
+        }
+        Ok(false)
     }
 
     pub fn may_rescue(self) -> bool {
@@ -267,8 +308,8 @@ impl<'a> Probe<'a> {
                 return Ok(is_stalling || is_cut_name);
             }
             if !ahead.text[first..start].contains('{') {
-                let is_python =
-                    self.syntax.lexicon() == Lexicon::Python && ahead.text[first..start].trim_end() == "[";
+                let is_python = self.syntax.lexicon() == Lexicon::Python
+                    && ahead.text[first..start].trim_matches(['[', ' ', '\n']).is_empty();
                 return Ok(is_python
                     && next == Some(b'(')
                     && !word.is_empty()

@@ -182,6 +182,11 @@ impl Machine {
             _ if self.is_talked_about(marker.len(), ahead)? || self.closes_element_in_content(marker) => {
                 return Ok(self.say(text));
             }
+            Role::ReasoningOpen if self.is_in_sentence(marker.len(), ahead)? => return Ok(self.say(text)),
+            // Usage lines have `[ARGS]`, and no call has shown that this is Mistral.
+            Role::Separator | Role::IdOpen if self.syntax.is_auto() && text.starts_with('[') => {
+                return Ok(self.say(text));
+            }
             Role::ReasoningOpen | Role::AnswerOpen | Role::Header => {
                 self.syntax = self.syntax.narrowed_by(marker);
             }
@@ -220,6 +225,13 @@ impl Machine {
             Some(&quote @ (b'"' | b'\'')) => ahead.byte(len)? == Some(quote),
             _ => false,
         })
+    }
+
+    /// Whether the first `len` bytes begin a quotation, or end a clause.
+    fn is_in_sentence(&self, len: usize, ahead: Ahead) -> Result<bool, More> {
+        let before = if self.quotes.is_at_line_start() { "" } else { self.record.turn.content.as_str() };
+        Ok(scan::ends_in_prose(before)
+            && (!before.ends_with(' ') || ahead.byte(len)?.is_some_and(|next| b",.;:)?!".contains(&next))))
     }
 
     fn closes_element_in_content(&self, marker: &Marker) -> bool {

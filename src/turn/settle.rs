@@ -6,7 +6,7 @@ use crate::dialect::{Role, Syntax};
 use crate::rescue::markup::{Kind, Markup};
 use crate::rescue::{Attempt, Setting, salvage};
 use crate::scan::{self, Ahead};
-use crate::{Code, Issue, Reason, ToolCall};
+use crate::{Code, Issue, Reason, ToolCall, UnknownTools};
 
 /// What comes after a call, apart from closers.
 enum Next {
@@ -67,8 +67,12 @@ impl Machine {
         let reason = self.reason();
         let stands = match entry.claim {
             Claim::Opening => {
-                attempts.iter().any(|attempt| attempt.outcome.is_ok() || attempt.is_cut(reason))
+                let is_foreign = |attempt: &Attempt| attempt.name.is_some() && !self.names_tool(attempt);
+                attempts
+                    .iter()
+                    .any(|attempt| attempt.outcome.is_ok() || attempt.is_cut(reason) && !is_foreign(attempt))
             }
+            Claim::Headed | Claim::Inline if self.is_plain_xml(&text[..len], attempts) => false,
             Claim::Bare => is_bare_call(attempts, reason),
             Claim::Inline => {
                 let outermost = if self.syntax.has_sections() { Role::SectionClose } else { Role::CallClose };
@@ -81,6 +85,25 @@ impl Machine {
             _ => true,
         };
         stands && (!entry.must_be_last() || self.has_only_calls(text, len))
+    }
+
+    fn names_tool(&self, attempt: &Attempt) -> bool {
+        let takes_any = self.gate.tools.is_none() || self.gate.policy.unknown_tools == UnknownTools::Pass;
+        takes_any || attempt.name.as_ref().is_some_and(|name| self.gate.offers(name))
+    }
+
+    /// Whether tags without an opener name no tool, and hold nothing that only a call would.
+    fn is_plain_xml(&self, text: &str, attempts: &[Attempt]) -> bool {
+        let mut markers = self.syntax.markers.find_all(text).map(|(_, marker)| marker);
+        let is_tag = Markup::at(text, 0, self.syntax).is_some_and(|tag| {
+            tag.sigil.is_empty() && (tag.has_attribute || tag.label.is_none()) && !tag.word.contains('_')
+        });
+        is_tag
+            && !text.contains("{\"")
+            && !attempts.iter().any(|attempt| attempt.name.is_some() && self.names_tool(attempt))
+            && !markers.any(|marker| {
+                !marker.is_plain() || matches!(marker.role, Role::CallClose | Role::SectionClose)
+            })
     }
 
     /// Whether nothing but calls and closers stands from `at` on. The answer is kept for the calls among them.

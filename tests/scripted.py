@@ -1,0 +1,92 @@
+"""A model that says what it is told to, with a real vocabulary, for faults that a real one rarely shows."""
+
+import contextlib
+import threading
+import time
+
+import numpy as np
+from toolrescue._http.app import listen, server_for, url_of
+from toolrescue.serve import Generator, Settings
+from toolrescue.serve._chat import Chat
+
+END = "<|im_end|>"
+TEMPLATE = (
+    "{{ tools | tojson }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
+    "<|im_start|>assistant\n{{ prefill }}"
+)
+
+
+class ScriptedEngine:
+    """Prefers the first of its scripts that begins with what it has said, and then the next."""
+
+    step = 64
+
+    def __init__(self, tokens, scripts, slots, context):
+        self.tokens, self.scripts, self.slots, self.context = tokens, scripts, slots, context
+        self.held = [[] for _ in range(slots + 1)]
+        self.batches = []
+        self.gate = threading.Event()
+        self.gate.set()
+        self.delay = 0
+
+    def decode(self, feeds):
+        self.gate.wait()
+        time.sleep(self.delay)
+        assert 0 < sum(len(feed.tokens) for feed in feeds) <= self.step
+        self.batches.append(list(feeds))
+        for feed in feeds:
+            assert feed.position == len(self.held[feed.slot]) < self.context
+            self.held[feed.slot] += feed.tokens
+        return {feed.slot: self.logits(self.held[feed.slot]) for feed in feeds if feed.wants_logits}
+
+    def logits(self, held):
+        prompt, _, said = self.tokens.decode(held).rpartition(b"<|im_start|>assistant\n")
+        logits = np.full(len(self.tokens.pieces), -1e4, np.float32)
+        scripts = self.scripts(prompt.decode()) if callable(self.scripts) else self.scripts
+        for rank, script in reversed(list(enumerate(scripts))):
+            if (rest := script.encode().removeprefix(said)) and script.encode().startswith(said):
+                logits[self.tokens.encode(rest[:200])[0]] = -100 * rank
+        return logits
+
+    def truncate(self, slot, length):
+        del self.held[slot][length:]
+        return length
+
+    def copy(self, source, target, length):
+        self.held[target] = self.held[source][:length]
+        return True
+
+    def close(self):
+        pass
+
+
+class Scripted(Generator):
+    def __init__(self, tokens, scripts, template=TEMPLATE, **settings):
+        settings = Settings(**{"dialect": "hermes", "context": 4096, "calibration": 0, **settings})
+        self.engine = ScriptedEngine(tokens, scripts, settings.parallel, settings.context)
+        self.chat = Chat(tokens, template, settings.context, settings)
+        super().__init__("scripted.gguf", settings)
+
+    def _load(self, model, settings):
+        return self.engine, self.chat, "CPU"
+
+
+@contextlib.contextmanager
+def serving(app):
+    """Run an ASGI app on a free loopback port, and yield its base URL."""
+    with listen("127.0.0.1", 0) as listener:
+        server = server_for(app)
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield url_of(listener)
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.005)

@@ -1,0 +1,85 @@
+"""`toolrescue eval`, against a server with set answers."""
+
+import json
+
+import pytest
+from helpers import TOOLS
+from scripted import serving
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+from toolrescue._cli import main
+from toolrescue._eval import grading, suite
+
+
+def call(arguments):
+    return {"content": None, "tool_calls": [{"function": {"name": "bash", "arguments": arguments}}]}
+
+
+ANSWERS = [
+    (call('{"command": "ls"}'), ["right", "valid"]),
+    (call('{"command": "pwd"}'), ["valid", "wrong"]),
+    (call('{"command": 1}'), ["invalid"]),
+    (call('{"command": "ls"'), ["invalid"]),
+    ({"content": "<tool_call>\nls"}, ["leaked"]),
+    ({"content": " "}, ["silent"]),
+    ({"content": "No."}, []),
+    (None, ["failed"]),
+]
+REQUEST = {"request": "List", "want": {"name": "bash", "arguments": {"command": "ls"}}}
+
+
+@pytest.fixture(scope="module")
+def url():
+    async def chat(request):
+        message = ANSWERS[(await request.json())["seed"]][0]
+        return JSONResponse({"choices": [{"message": message}]}, 200 if message else 500)
+
+    models = Route("/v1/models", lambda _: JSONResponse({"data": [{"id": "m"}]}))
+    with serving(Starlette(routes=[Route("/v1/chat/completions", chat, methods=["POST"]), models])) as url:
+        yield url
+
+
+def test_each_kind_of_turn_is_counted(url, tmp_path, capsys):
+    (path := tmp_path / "requests.jsonl").write_text(
+        f"{json.dumps({'tools': TOOLS})}\r\n{json.dumps(REQUEST)}\r\n"
+    )
+    command = ["eval", "--base-url", url, "--requests", str(path), "--turns", str(len(ANSWERS))]
+    assert main([*command, "--json"]) == 0
+    assert [turn["marks"] for turn in json.loads(capsys.readouterr().out)["details"]] == [
+        marks for _, marks in ANSWERS
+    ]
+    assert main(command) == 0
+    assert "valid        2    25%    7% to  59%" in capsys.readouterr().out
+
+
+def test_the_interval_is_wilsons():
+    assert grading.interval(50, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)
+    assert grading.interval(0, 100) == pytest.approx((0, 0.037), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["calls", "other", "chat"])
+def test_the_bundled_files_offer_eight_tools(name):
+    chosen = suite.read(name).with_tools(None)
+    assert (len(chosen.tools), len(chosen.cases)) == (8, 25)
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        ([], 'expected an object with "tools"'),
+        ({"tools": TOOLS}, "has no requests"),
+        ({"tools": TOOLS, "requests": [REQUEST, {"request": "Hi"}]}, "request 2: expected"),
+        ({"tools": TOOLS[1:], "requests": [REQUEST]}, "one of the tools"),
+        ({"tools": "bash", "requests": [REQUEST]}, "list of tool definitions"),
+    ],
+)
+def test_a_bad_file_is_explained(url, tmp_path, capsys, document, message):
+    (path := tmp_path / "requests.json").write_text(json.dumps(document))
+    assert main(["eval", "--base-url", url, "--requests", str(path)]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_wrong_base_url_is_explained(url, capsys):
+    assert main(["eval", "--base-url", url.removesuffix("/v1")]) == 2
+    assert "ends in /v1" in capsys.readouterr().err
