@@ -127,6 +127,7 @@ codes! {
     MixedSyntax "mixed_syntax" "The call mixed JSON with tags."
     CoercedValue "coerced_value" "A value was converted, without loss, to the type in the schema."
     LiftedFromReasoning "lifted_from_reasoning" "The call stood at the end of the reasoning."
+    LiftedFromContent "lifted_from_content" "The server behind the proxy left the call in its text."
     LiftedFromFence "lifted_from_fence" "The call stood in a code fence."
 
     // Problems of a call

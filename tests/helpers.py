@@ -110,3 +110,13 @@ def render(dialect, name, arguments):
         "pythonic": f"[{name}({keywords})]",
         "harmony": f"<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>{body}",
     }[dialect]
+
+
+def join_deltas(parts, reasoning_field):
+    """Return the reasoning, the content and the calls that a message, or a stream's deltas, add up to."""
+    made = []
+    for function in (call["function"] for part in parts for call in part.get("tool_calls") or ()):
+        made += [[function["name"], ""]] if function.get("name") else []
+        made[-1][1] += function.get("arguments") or ""
+    texts = ("".join(part.get(field) or "" for part in parts) for field in (reasoning_field, "content"))
+    return *texts, [(name, json.loads(arguments)) for name, arguments in made]

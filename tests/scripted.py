@@ -11,8 +11,8 @@ from toolrescue.serve._chat import Chat
 
 END = "<|im_end|>"
 TEMPLATE = (
-    "{{ tools | tojson }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
-    "<|im_start|>assistant\n{{ prefill }}"
+    "{{ tools | tojson }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>"
+    "{% endfor %}<|im_start|>assistant\n"
 )
 
 

@@ -91,7 +91,7 @@ def test_blank_space_is_bounded_everywhere_outside_strings(engine, dialect):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_required_call_leaves_reasoning_free_and_forbids_an_answer(engine, dialect):
-    opener, closer = Dialect(dialect).markers[:2]
+    opener, closer = Dialect(dialect).reasoning_markers
     call = render(dialect, "bash", {"command": "ls"})
     thought = f"Not {call[:20]} yet.{' ' * 200}{closer}" + "<|start|>assistant" * (dialect == "harmony")
     assert admits(engine, dialect, opener + thought + call, required=True)

@@ -8,7 +8,7 @@ from typing import Any
 from ._native import Dialect, Toolset, parse
 from ._types import Tools
 
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class _Cleaner:
 
     def clean(self, message: dict[str, Any], path: str) -> None:
         leaked_reasoning: list[str] = []
-        for field in _REASONING_FIELDS:
+        for field in REASONING_FIELDS:
             if isinstance(message.get(field), str):
                 inner: list[str] = []
                 text = self._text(message[field], f"{path}/{field}", inner)
@@ -65,7 +65,7 @@ class _Cleaner:
                     else part
                     for n, part in enumerate(parts)
                 ]
-        if leaked_reasoning and not any(message.get(field) for field in _REASONING_FIELDS):
+        if leaked_reasoning and not any(message.get(field) for field in REASONING_FIELDS):
             message["reasoning_content"] = "\n".join(leaked_reasoning)
         if isinstance(calls := message.get("tool_calls"), list):
             message["tool_calls"] = [
@@ -84,7 +84,7 @@ class _Cleaner:
 
     def _call(self, call: Any, path: str) -> Any:
         match call:
-            case {"function": {"arguments": str(text)} as function} if not _is_object(text):
+            case {"function": {"arguments": str(text)} as function} if not is_json_object(text):
                 # The call itself stays, because a tool's result refers to it.
                 self.changes.append(
                     HistoryChange(f"{path}/function/arguments", "unparsable_arguments", text, "{}")
@@ -93,7 +93,7 @@ class _Cleaner:
         return call
 
 
-def _is_object(text: str) -> bool:
+def is_json_object(text: str) -> bool:
     try:
         # `int` refuses NaN and Infinity, which are no JSON.
         return isinstance(json.loads(text, parse_constant=int), dict)

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 from ._native import Content, Dialect, Issue, Reasoning, ToolCall, ToolCallDelta, Turn
 from ._types import Event, Reason
 
-__all__ = ["Completion", "OnRejection", "call_id", "finish_reason", "report"]
+__all__ = ["Completion", "OnRejection", "call_id", "finish_reason", "report", "substitute"]
 
 OnRejection = Literal["notice", "raw", "nothing"]
 
@@ -78,8 +78,8 @@ class Completion:
     ) -> list[dict[str, Any]]:
         """Return the chunks that end the stream. Call it after `chunks` has had the events of `finish()`."""
         chunks = self._opening()
-        if substitute := _substitute(turn, self._on_rejection):
-            chunks.append(self._chunk({"content": substitute}))
+        if content := substitute(turn, self._on_rejection):
+            chunks.append(self._chunk({"content": content}))
         chunks.append({**self._chunk({}, finish_reason(turn, reason)), "toolrescue": report(turn)})
         if usage is not None:
             chunks.append({**self._chunk({}), "choices": [], "usage": dict(usage)})
@@ -89,7 +89,7 @@ class Completion:
         self, turn: Turn, reason: Reason, *, usage: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
         """Return the whole completion."""
-        content = turn.content + _substitute(turn, self._on_rejection)
+        content = turn.content + substitute(turn, self._on_rejection)
         message: dict[str, Any] = {
             "role": "assistant",
             "content": content or (None if turn.tool_calls else ""),
@@ -146,7 +146,8 @@ class Completion:
         return {"id": self._ids[call.index], "type": "function", "function": function}
 
 
-def _substitute(turn: Turn, on_rejection: OnRejection) -> str:
+def substitute(turn: Turn, on_rejection: OnRejection = "notice") -> str:
+    """Return the content to send when a rejection leaves nothing to deliver, and otherwise nothing."""
     if not turn.rejected or turn.tool_calls or turn.content.strip() or on_rejection == "nothing":
         return ""
     if on_rejection == "raw":

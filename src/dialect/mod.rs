@@ -92,6 +92,12 @@ impl Dialect {
         self.syntax().markers.exact().map(|marker| marker.text.as_str())
     }
 
+    /// The opener and the closer of reasoning. Of several pairs, this is the template's own.
+    #[must_use]
+    pub fn reasoning_markers(self) -> (&'static str, &'static str) {
+        FAMILIES[self.family].reasoning[0]
+    }
+
     /// The markers with which a model ends its turn. A server should stop at them.
     pub fn end_markers(self) -> impl Iterator<Item = &'static str> {
         FAMILIES[self.family].ends.iter().copied()

@@ -71,6 +71,12 @@ impl Dialect {
         PyTuple::new(py, self.0.markers().collect::<Vec<_>>())
     }
 
+    /// The opener and the closer of reasoning.
+    #[getter]
+    fn reasoning_markers(&self) -> (&'static str, &'static str) {
+        self.0.reasoning_markers()
+    }
+
     /// The markers with which a model ends its turn. A server should stop at them.
     #[getter]
     fn end_markers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {

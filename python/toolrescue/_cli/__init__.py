@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import demo, evaluate, parse, serve
+from . import demo, evaluate, parse, proxy, replay, serve
 from .files import UsageError
 
-_COMMANDS = {"parse": parse, "demo": demo, "serve": serve, "eval": evaluate}
+_COMMANDS = {"parse": parse, "demo": demo, "serve": serve, "proxy": proxy, "eval": evaluate, "replay": replay}
 
 
 def _arguments() -> argparse.ArgumentParser:

@@ -44,7 +44,7 @@ def base_url(text: str) -> str:
     raise argparse.ArgumentTypeError(f"expected a URL such as http://127.0.0.1:8080/v1, not {text!r}")
 
 
-def add_http_arguments(cli: argparse.ArgumentParser, port: int) -> None:
+def add_http_arguments(cli: argparse.ArgumentParser, port: int, timed: str) -> None:
     cli.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     cli.add_argument("--port", type=number(int, 0, 65535), default=port, help="default: %(default)s")
     cli.add_argument(
@@ -52,7 +52,7 @@ def add_http_arguments(cli: argparse.ArgumentParser, port: int) -> None:
         type=number(float, 0.001),
         default=600,
         metavar="S",
-        help="for a request (default: %(default)s)",
+        help=f"seconds {timed} (default: %(default)s)",
     )
     cli.add_argument(
         "--on-rejection",

@@ -2,9 +2,9 @@
 
 import argparse
 import dataclasses
-import logging
 import os
 
+from .._log import log
 from .files import UsageError, read_utf8
 from .options import add_http_arguments, dialect_named, needs_extra, number, start_listening
 
@@ -12,7 +12,7 @@ from .options import add_http_arguments, dialect_named, needs_extra, number, sta
 def add_arguments(cli: argparse.ArgumentParser) -> None:
     add = cli.add_argument
     add("--model", required=True, help="a GGUF file, or OWNER/REPO/FILE.gguf on the Hugging Face hub")
-    add_http_arguments(cli, port=8000)
+    add_http_arguments(cli, port=8000, timed="for a request")
     add("--api-key", metavar="KEY", help="require this key (default: $TOOLRESCUE_API_KEY)")
     add(
         "--parallel",
@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace) -> None:
         except (OSError, RuntimeError, ValueError) as error:
             raise UsageError(str(error)) from None
         with generator:
-            logging.getLogger("toolrescue").info(
+            log.info(
                 "serving %s on %s at %s: dialect %s, %d slots of %d tokens",
                 *(generator.name, generator.device, url_of(listener)),
                 *(generator.dialect, generator.slots, generator.context),

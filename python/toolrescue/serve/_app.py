@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
-from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -15,7 +14,7 @@ from starlette.types import ASGIApp
 from .._errors import RequestError, timed_out
 from .._http import app, wire
 from .._http.metrics import Metrics
-from ..openai import Completion, OnRejection, report
+from ..openai import Completion, OnRejection
 from ._generator import Generator, Job, News
 from ._reply import Outcome
 
@@ -88,9 +87,7 @@ class _Routes:
             return wire.event_stream(_stream(inbox, completion, options.stream_options.include_usage))
         while isinstance(news := await inbox.get(), list):
             pass
-        outcome = _outcome(news)
-        response = completion.response(outcome.turn, outcome.reason, usage=outcome.usage())
-        return wire.json_response(_with_resume(response, outcome))
+        return wire.json_response(_outcome(news).response(completion))
 
     def _count(self, outcome: Outcome) -> None:
         self.metrics.count(outcome.turn, outcome.abandoned)
@@ -109,20 +106,10 @@ async def _stream(
 ) -> AsyncIterator[bytes]:
     while isinstance(news := await inbox.get(), list):
         yield wire.events(completion.chunks(news))
-    outcome = _outcome(news)
-    chunks = completion.last_chunks(
-        outcome.turn, outcome.reason, usage=outcome.usage() if with_usage else None
-    )
-    yield wire.events(_with_resume(chunk, outcome) for chunk in chunks) + wire.DONE
+    yield wire.events(_outcome(news).last_chunks(completion, with_usage=with_usage)) + wire.DONE
 
 
 def _outcome(news: Outcome | RequestError) -> Outcome:
     if isinstance(news, RequestError):
         raise news
     return news
-
-
-def _with_resume(document: dict[str, Any], outcome: Outcome) -> dict[str, Any]:
-    if "toolrescue" in document:
-        document["toolrescue"]["resumed"] = outcome.abandoned and report(outcome.abandoned)
-    return document

@@ -9,7 +9,7 @@ from ._sampling import Logits
 _GENERATION_PROMPT = 16
 
 
-def _shared(first: Sequence[int], second: Sequence[int]) -> int:
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     differences = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differences, min(len(first), len(second)))
 
@@ -23,7 +23,9 @@ class Cache:
 
     def claim(self, prompt: Sequence[int], busy: Collection[int]) -> int:
         """Return a free slot that holds as much of `prompt` as any slot does."""
-        shared = {slot: min(_shared(held, prompt), len(prompt) - 1) for slot, held in self._held.items()}
+        shared = {
+            slot: min(shared_length(held, prompt), len(prompt) - 1) for slot, held in self._held.items()
+        }
         free = [slot for slot in self._held if slot not in busy]
         continued = [
             slot for slot in free if shared[slot] > max(self._prompt_lengths[slot] - _GENERATION_PROMPT, 0)
@@ -39,7 +41,7 @@ class Cache:
 
     def look_aside(self, slot: int, tokens: list[int]) -> Logits | None:
         """Return the logits after `tokens`, if few of them are not in the slot. The slot stays as it is."""
-        shared, spare = min(_shared(self._held[slot], tokens), len(tokens) - 1), self._engine.slots
+        shared, spare = min(shared_length(self._held[slot], tokens), len(tokens) - 1), self._engine.slots
         if len(tokens) - shared > min(SPARE_TOKENS, self._engine.step) or not self._engine.copy(
             slot, spare, shared
         ):

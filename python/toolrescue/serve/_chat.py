@@ -3,13 +3,14 @@
 import functools
 import itertools
 import json
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .._choice import choose
 from .._errors import RequestError
 from .._history import clean_history
+from .._log import log
 from .._native import Dialect, Parser, Policy, check_template
 from . import _offer
 from ._constraint import Constraint
@@ -18,8 +19,6 @@ from ._request import Request, validate
 from ._settings import Settings
 from ._template import Template
 from ._tokens import Tokens
-
-_log = logging.getLogger("toolrescue")
 
 
 class Chat:
@@ -31,7 +30,7 @@ class Chat:
             raise ValueError("the model has no chat template; give one with --chat-template")
         if settings.chat_template and own_template:
             for issue in check_template(settings.chat_template, own_template):
-                _log.warning("the chat template loses markers: %s", issue.message)
+                log.warning("the chat template loses markers: %s", issue.message)
         self.tokens, self.settings, self._context = tokens, settings, context
         self.dialect = _dialect(settings, source, own_template)
         self.policy = Policy(rescue=settings.rescue)
@@ -54,7 +53,7 @@ class Chat:
         if any(token >= len(self.tokens.pieces) for token in request.logit_bias):
             raise RequestError(f"logit_bias: this model's token ids end at {len(self.tokens.pieces) - 1}")
         toolset = _offer.prepare(request.tools)
-        allowed, is_required, is_single = _offer.choose(request.tools, request.tool_choice)
+        allowed, is_required, is_single = choose(request.tools, request.tool_choice)
         offer = self._offer(json.dumps(allowed), request.parallel_tool_calls and not is_single)
         messages, _ = clean_history(body["messages"], self.dialect, toolset)
         effort = {"reasoning_effort": request.reasoning_effort} if request.reasoning_effort else {}
@@ -134,7 +133,7 @@ def _dialect(settings: Settings, template: str, own_template: str | None) -> Dia
         return Dialect(settings.dialect)
     detected = Dialect.detect(template) or Dialect.detect(own_template or "")
     if detected is None:
-        _log.warning(
+        log.warning(
             "the chat template shows no known dialect, so there is no grammar; name one with --dialect"
         )
     return detected or Dialect("auto")

@@ -1,7 +1,6 @@
 """The generation loop. One thread decodes all sequences in one batch, and each has its own parser."""
 
 import functools
-import logging
 import queue
 import threading
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from .._errors import RequestError
+from .._log import log, log_turn
 from .._native import Dialect
 from .._types import Event
 from . import _model
@@ -23,8 +23,6 @@ from ._settings import Settings
 from ._tokens import Tokens
 
 News: TypeAlias = list[Event] | Outcome | RequestError
-
-_log = logging.getLogger("toolrescue")
 
 
 class Job:
@@ -199,9 +197,10 @@ class Generator:
         if (outcome := job._reply.outcome) is not None:
             self._seconds["parser_and_grammar"] += job._reply.seconds
             self._running = {slot: other for slot, other in self._running.items() if other is not job}
+            log_turn(outcome.turn)
             job._tell(outcome)
 
     def _fail(self, slot: int, error: Exception) -> None:
-        _log.error("generation failed", exc_info=error)
+        log.error("generation failed", exc_info=error)
         self._cache.truncate(slot, 0)
         self._running.pop(slot)._tell(RequestError(f"generation failed: {error}", 500, "generation_failed"))

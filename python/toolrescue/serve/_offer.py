@@ -1,55 +1,14 @@
 """What a request lets the model call, and the grammars for that."""
 
 import functools
-import json
-import logging
 from collections.abc import Sequence
 from typing import Any
 
 from .._errors import RequestError
+from .._log import log
 from .._native import Dialect, Toolset
 from ._constraint import Constraint
 from ._tokens import Tokens
-
-_log = logging.getLogger("toolrescue")
-
-
-def choose(tools: Sequence[dict[str, Any]], choice: Any) -> tuple[list[dict[str, Any]], bool, bool]:
-    """Return the tools that `tool_choice` leaves, whether a call is required, and whether only one is."""
-    match choice:
-        case "none":
-            return [], False, False
-        case "auto":
-            return list(tools), False, False
-        case "required" if tools:
-            return list(tools), True, False
-        case "required":
-            raise RequestError('tool_choice is "required", but there are no tools')
-        case {"type": "function"}:
-            return _named(tools, [choice]), True, True
-        case {
-            "type": "allowed_tools",
-            "allowed_tools": {"mode": "auto" | "required" as mode, "tools": [_, *_] as some},
-        }:
-            return _named(tools, some), mode == "required", False
-    raise RequestError(
-        'tool_choice must be "none", "auto", "required", a function, or a list of allowed tools'
-    )
-
-
-def _named(tools: Sequence[dict[str, Any]], wanted: Sequence[Any]) -> list[dict[str, Any]]:
-    names, offered = [_name(tool) for tool in wanted], [_name(tool) for tool in tools]
-    for name in names:
-        if name is None or name not in offered:
-            raise RequestError(f"tool_choice names {json.dumps(name)}, which is not among the tools")
-    return [tool for tool, name in zip(tools, offered, strict=True) if name in names]
-
-
-def _name(tool: Any) -> str | None:
-    match tool:
-        case {"function": {"name": str(name)}} | {"name": str(name)}:
-            return name
-    return None
 
 
 def prepare(tools: Sequence[dict[str, Any]]) -> Toolset:
@@ -87,5 +46,5 @@ class Offer:
         try:
             return self.constraint(required=False)
         except ValueError as error:
-            _log.warning("this request runs without a grammar: %a", str(error))
+            log.warning("this request runs without a grammar: %a", str(error))
             return None

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._native import Stalled, ToolCall, Turn
 from .._types import Event, Reason
+from ..openai import Completion, report
 from ._attempt import Attempt
 from ._calibration import Calibration, LookAside
 from ._chat import Task
@@ -26,8 +27,21 @@ class Outcome:
     completion_tokens: int
     """All that were generated, also those that a resume took back."""
 
-    def usage(self) -> dict[str, Any]:
-        """Return the counts as OpenAI's API writes them."""
+    def response(self, completion: Completion) -> dict[str, Any]:
+        """Return the whole completion, with its usage and what was resumed."""
+        return self._with_resume(completion.response(self.turn, self.reason, usage=self._usage()))
+
+    def last_chunks(self, completion: Completion, *, with_usage: bool) -> list[dict[str, Any]]:
+        """Return the chunks that end its stream."""
+        chunks = completion.last_chunks(self.turn, self.reason, usage=self._usage() if with_usage else None)
+        return [self._with_resume(chunk) for chunk in chunks]
+
+    def _with_resume(self, document: dict[str, Any]) -> dict[str, Any]:
+        if "toolrescue" in document:
+            document["toolrescue"]["resumed"] = self.abandoned and report(self.abandoned)
+        return document
+
+    def _usage(self) -> dict[str, Any]:
         return {
             "prompt_tokens": self.prompt_tokens,
             "completion_tokens": self.completion_tokens,

@@ -1,0 +1,31 @@
+"""Stand in front of any OpenAI-compatible server, and rescue the calls that it leaks or breaks."""
+
+import argparse
+from pathlib import Path
+
+from .._log import log
+from .files import UsageError
+from .options import add_http_arguments, base_url, dialect_named, needs_extra, start_listening
+
+
+def add_arguments(cli: argparse.ArgumentParser) -> None:
+    add = cli.add_argument
+    add("--upstream", required=True, type=base_url, metavar="URL", help="such as http://127.0.0.1:8080/v1")
+    add("--dialect", type=dialect_named, default="auto", metavar="D", help="default: auto")
+    add_http_arguments(cli, port=8001, timed="of silence from the upstream")
+    add("--retry", action="store_true", help="ask once more after a silent or rejected turn")
+    add("--record", type=Path, metavar="FILE", help="append each broken turn to FILE as a corpus case")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    with needs_extra("proxy"):
+        from .._http.app import server_for, url_of
+        from .._proxy import exchange, record, routes
+    try:
+        recorder = arguments.record and record.Recorder(arguments.record)
+    except OSError as error:
+        raise UsageError(f"cannot write {arguments.record}: {error.strerror}") from None
+    options = exchange.Options(arguments.dialect, arguments.on_rejection, arguments.retry, recorder)
+    with start_listening(arguments) as listener:
+        log.info("proxying at %s: dialect %s", url_of(listener), arguments.dialect)
+        server_for(routes.create(arguments.upstream, options, arguments.timeout)).run([listener])

@@ -1,0 +1,34 @@
+"""Parse recorded cases again, and show each turn and whether it still comes out as recorded."""
+
+import argparse
+from typing import Any
+
+from .. import Turn, parse
+from .._cases import outcome
+from . import report
+from .files import UsageError, read_documents
+
+
+def add_arguments(cli: argparse.ArgumentParser) -> None:
+    cli.add_argument("file", metavar="FILE", help="corpus cases, such as `proxy --record` writes")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    for line, case in read_documents(arguments.file):
+        turn = _parse(case, f"{arguments.file}, line {line}")
+        expected = {
+            key: value.strip() if isinstance(value, str) else value for key, value in case["expect"].items()
+        }
+        result = "as recorded" if outcome(turn) == expected else "NOT as recorded"
+        print(report.paint(report.printable(f"== {case.get('id', line)}: {result}")))
+        print(report.row("before", case["output"]), *report.rows(turn), sep="\n", end="\n\n")
+
+
+def _parse(case: Any, place: str) -> Turn:
+    match case:
+        case {"output": str(output), "dialect": dialect, "tools": tools, "finish": reason, "expect": dict()}:
+            try:
+                return parse(output, dialect, tools, prompt=case.get("prompt", ""), reason=reason)
+            except (TypeError, ValueError) as error:
+                raise UsageError(f"{place}: {error}") from None
+    raise UsageError(f'{place}: a case needs "dialect", "tools", "output", "finish" and "expect"')

@@ -1,0 +1,19 @@
+"""The log of what was done to a turn."""
+
+import logging
+
+from ._native import Turn
+
+log = logging.getLogger("toolrescue")
+
+
+def log_turn(turn: Turn, logger: logging.Logger = log) -> None:
+    """Log each repair and rejection. Names are escaped and cut short, and values are left out."""
+    for call in turn.tool_calls:
+        if call.repairs:
+            logger.info(
+                "rescued a call of %.80a: %s", call.name, ", ".join(issue.code for issue in call.repairs)
+            )
+    for region in turn.rejected:
+        codes = ", ".join(issue.code for issue in region.problems)
+        logger.warning("rejected a call of %.80a: %s", region.name, codes)

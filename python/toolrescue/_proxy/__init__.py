@@ -1,0 +1,1 @@
+"""`toolrescue proxy`: rescue in front of any OpenAI-compatible server."""

@@ -1,0 +1,259 @@
+"""The tool parser and the reasoning parser for vLLM.
+
+vLLM shows its tool parser nothing until reasoning has ended, so a call could not be lifted from there. Where
+both parsers are ours, the reasoning parser therefore hands everything over, and one machine reads the turn.
+"""
+
+import functools
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from vllm.entrypoints.generate.base.protocol import (
+    DeltaFunctionCall,
+    DeltaMessage,
+    DeltaToolCall,
+    ExtractedToolCallInformation,
+    FunctionCall,
+    ToolCall,
+)
+from vllm.reasoning import ReasoningParser
+from vllm.tool_parsers import ToolParser
+
+from .._native import Dialect
+from .._types import Reason
+from ..openai import call_id
+from ._host import HostTurn, Piece, check_version, dialect_for, logger_for, structural_tag
+from ._splitter import Splitter
+
+_log = logger_for("vllm")
+_PROMPT_TAIL = 64
+# vLLM makes a request's reasoning parser and then at once its tool parser, and tells neither of the other.
+_just_made = threading.local()
+
+
+@functools.cache
+def __getattr__(name: str) -> type:
+    """Make the class that the entry point has registered as `KIND:PARSER_NAME`."""
+    kind, _, parser_name = name.partition(":")
+    if kind not in ("tool", "reasoning"):
+        raise AttributeError(name)
+    check_version("vllm")
+    base = RescueToolParser if kind == "tool" else RescueReasoningParser
+    return type(base.__name__, (base,), {"name": parser_name})
+
+
+_ends: dict[tuple[int, Dialect], tuple[Any, dict[int, str]]] = {}
+
+
+def _end_tokens(tokenizer: Any, dialect: Dialect) -> dict[int, str]:
+    """Return the text of each token that ends a turn, by id."""
+    if (key := (id(tokenizer), dialect)) not in _ends:
+        ids = tokenizer.get_vocab()
+        texts = [getattr(tokenizer, "eos_token", ""), *dialect.end_markers]
+        # Holding the tokenizer keeps its id from being used again.
+        _ends[key] = tokenizer, {ids[text]: text for text in texts if text in ids}
+    return _ends[key][1]
+
+
+class RescueToolParser(ToolParser):  # type: ignore[misc]
+    name: str
+    engine_based_streaming = True
+    supports_required_and_named = False
+    # vLLM asks for a structural tag only if this is set.
+    structural_tag_model = "toolrescue"
+
+    def __init__(self, tokenizer: Any, tools: Any = None) -> None:
+        super().__init__(tokenizer, tools)
+        self._dialect = dialect_for(self.name, tokenizer)
+        self._partner: RescueReasoningParser | None = vars(_just_made).pop("parser", None)
+        if self._partner is not None:
+            self._partner.partner = self
+        self._turn: HostTurn | None = None
+        self._whole: Piece | None = None
+        self._request: Any = None
+        self._last_ids: Sequence[int] = ()
+        self._count = 0
+
+    def adjust_request(self, request: Any) -> Any:
+        request.skip_special_tokens = False
+        return request
+
+    def get_structural_tag(self, request: Any, *, reasoning: bool = False, **_: Any) -> Any:
+        parallel = request.parallel_tool_calls is not False
+        return structural_tag(
+            self._dialect,
+            request.tools,
+            request.tool_choice,
+            parallel=parallel,
+            in_reasoning=reasoning,
+            logger=_log,
+        )
+
+    def _begin(self, request: Any) -> HostTurn:
+        prompt = self._partner.prompt() if self._partner else ""
+        tools = getattr(request, "tools", None) or self.tools
+        return HostTurn(
+            self._dialect, tools, _log, prompt=prompt, has_reasoning_field=self._partner is not None
+        )
+
+    def read_whole(self, output: str, request: Any, reason: Reason) -> Piece:
+        """Parse for the reasoning parser, and keep the result for `extract_tool_calls`, which comes next."""
+        self._whole = self._begin(request).finish(reason, output)
+        return self._whole
+
+    def extract_tool_calls(self, model_output: str, request: Any) -> Any:
+        whole, self._whole = self._whole or self._begin(request).finish("unknown", model_output), None
+        calls = [
+            ToolCall(
+                id=call_id(call, self._dialect),
+                function=FunctionCall(name=call.name, arguments=call.arguments_json),
+            )
+            for call in whole.calls
+        ]
+        return ExtractedToolCallInformation(
+            tools_called=bool(calls), tool_calls=calls, content=whole.content or None
+        )
+
+    def extract_tool_calls_streaming(
+        self,
+        previous_text: str,
+        current_text: str,
+        delta_text: str,
+        previous_token_ids: Sequence[int],
+        current_token_ids: Sequence[int],
+        delta_token_ids: Sequence[int],
+        request: Any,
+    ) -> Any:
+        if self._turn is None:
+            self._turn, self._request = self._begin(request), request
+        self._last_ids = delta_token_ids or self._last_ids
+        self._count += len(delta_token_ids)
+        piece = self._turn.feed(delta_text)
+        return piece and self._message(piece)
+
+    def finish_streaming(self) -> Any:
+        turn, self._turn = self._turn, None
+        return turn and self._message(turn.finish(self._reason()))
+
+    def _reason(self) -> Reason:
+        """vLLM does not say why a stream ended, but the last id or the count may show it."""
+        if self._last_ids and self._last_ids[-1] in _end_tokens(self.model_tokenizer, self._dialect):
+            return "stop"
+        limits = (
+            vars(self._request).get(field)
+            for field in ("max_completion_tokens", "max_tokens", "max_output_tokens")
+        )
+        limit = next(filter(None, limits), None)
+        return "length" if limit and self._count >= limit else "unknown"
+
+    def _message(self, piece: Piece) -> Any:
+        fields: dict[str, Any] = {}
+        if piece.content:
+            fields["content"] = piece.content
+        if piece.reasoning:
+            fields["reasoning"] = piece.reasoning
+        if piece.calls:
+            fields["tool_calls"] = [
+                DeltaToolCall(
+                    index=call.index,
+                    type="function",
+                    id=call_id(call, self._dialect),
+                    function=DeltaFunctionCall(name=call.name, arguments=call.arguments_json),
+                )
+                for call in piece.calls
+            ]
+        return DeltaMessage(**fields) if fields else None
+
+
+class RescueReasoningParser(ReasoningParser):  # type: ignore[misc]
+    name: str
+    engine_based_streaming = True
+
+    def __init__(self, tokenizer: Any, *args: Any, **kwargs: Any) -> None:
+        super().__init__(tokenizer, *args, **kwargs)
+        self._dialect = dialect_for(self.name, tokenizer)
+        self.partner: RescueToolParser | None = None
+        self._prompt_ids: Sequence[int] = ()
+        self._splitter: Splitter | None = None
+        _just_made.parser = self
+
+    @property
+    def reasoning_start_str(self) -> str:
+        return self._dialect.reasoning_markers[0]
+
+    @property
+    def reasoning_end_str(self) -> str:
+        return self._dialect.reasoning_markers[1]
+
+    def adjust_request(self, request: Any) -> Any:
+        request.skip_special_tokens = False
+        # A whole output comes without ids. Only its end token's text can show that the model ended it.
+        has_own_stops = getattr(request, "stop", None) or getattr(request, "stop_token_ids", None)
+        if hasattr(request, "include_stop_str_in_output") and not request.stream and not has_own_stops:
+            request.include_stop_str_in_output = True
+        return request
+
+    def set_prompt_token_ids(self, prompt_token_ids: Sequence[int]) -> None:
+        self._prompt_ids = prompt_token_ids[-_PROMPT_TAIL:]
+
+    def prompt(self) -> str:
+        return self._tail(self._prompt_ids, _PROMPT_TAIL)
+
+    def _tail(self, ids: Sequence[int], count: int) -> str:
+        last = [ids[index] for index in range(max(len(ids) - count, 0), len(ids))]
+        return self.model_tokenizer.decode(last, skip_special_tokens=False) if last else ""
+
+    def is_reasoning_end(self, input_ids: Sequence[int]) -> bool:
+        _, closer, rest = self._tail(input_ids, 16).rpartition(self.reasoning_end_str)
+        return (
+            bool(closer)
+            and rest.strip() in ("", *self._dialect.markers)
+            and self.reasoning_start_str not in rest
+        )
+
+    def is_reasoning_end_streaming(self, input_ids: Sequence[int], delta_ids: Iterable[int]) -> bool:
+        new, closer = len(list(delta_ids)), self.reasoning_end_str
+        return closer in self._tail(input_ids, new + len(closer) // 2)
+
+    def has_engine_confirmed_reasoning_end(self) -> bool:
+        return self.partner is not None or (self._splitter is not None and self._splitter.is_in_answer)
+
+    def extract_content_ids(self, input_ids: list[int]) -> list[int]:
+        return input_ids
+
+    def extract_reasoning(self, model_output: str, request: Any) -> tuple[str | None, str | None]:
+        output, reason = self._without_end_token(model_output)
+        if self.partner is not None:
+            whole = self.partner.read_whole(output, request, reason)
+        else:
+            whole = Splitter(self._dialect, self.prompt()).finish(output)
+        return whole.reasoning or None, whole.content or None
+
+    def _without_end_token(self, output: str) -> tuple[str, Reason]:
+        ends = _end_tokens(self.model_tokenizer, self._dialect).values()
+        strangers = (
+            text for text in self.model_tokenizer.all_special_tokens if text not in self._dialect.markers
+        )
+        end = next((text for text in (*ends, *strangers) if output.endswith(text)), None)
+        return (
+            (output.removesuffix(end), "stop" if end in ends else "unknown") if end else (output, "unknown")
+        )
+
+    def extract_reasoning_streaming(
+        self, previous_text: str, current_text: str, delta_text: str, *_: Any, **__: Any
+    ) -> Any:
+        if self.partner is not None:
+            return DeltaMessage(content=delta_text)
+        self._splitter = self._splitter or Splitter(self._dialect, self.prompt())
+        return _text_message(self._splitter.feed(delta_text))
+
+    def finish_streaming(self) -> Any:
+        return self._splitter and _text_message(self._splitter.finish())
+
+
+def _text_message(piece: Piece) -> Any:
+    fields = {
+        name: text for name, text in (("reasoning", piece.reasoning), ("content", piece.content)) if text
+    }
+    return DeltaMessage(**fields) if fields else None

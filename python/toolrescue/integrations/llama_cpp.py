@@ -1,0 +1,98 @@
+"""A chat handler that makes llama-cpp-python return real `tool_calls`. It needs the extra `llama-cpp`."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import llama_cpp
+import numpy as np
+
+from .._errors import RequestError
+from .._log import log_turn
+from .._types import Event
+from ..openai import Completion, OnRejection
+from ..serve import Settings, _model
+from ..serve._cache import shared_length
+from ..serve._chat import Chat
+from ..serve._reply import Reply
+from ..serve._sampling import Logits
+from ..serve._tokens import Tokens
+
+__all__ = ["ChatHandler"]
+
+_FOREIGN_OPTIONS = ("grammar", "logits_processor", "logprobs", "mirostat_mode", "functions")
+
+
+class ChatHandler:
+    """Pass one as `Llama(..., chat_handler=ChatHandler())`. It steers turns as `toolrescue serve` does.
+
+    Of the `settings`, those that load a model have no effect, and neither has `calibration`.
+    """
+
+    def __init__(self, settings: Settings | None = None, *, on_rejection: OnRejection = "notice") -> None:
+        self._settings, self._on_rejection = settings or Settings(), on_rejection
+        self._chats: weakref.WeakKeyDictionary[Any, Chat] = weakref.WeakKeyDictionary()
+
+    def __call__(self, *, llama: Any, **request: Any) -> Any:
+        foreign = [option for option in _FOREIGN_OPTIONS if request.get(option)]
+        foreign += ["response_format"] * (
+            (request.get("response_format") or {}).get("type", "text") != "text"
+        )
+        if foreign:
+            if request.get("tools") or not (own := llama._chat_handlers.get("chat_template.default")):
+                raise ValueError(
+                    f"toolrescue's chat handler cannot combine {foreign[0]} with tools; leave one out"
+                )
+            return own(llama=llama, **request)
+        chat = self._chat(llama)
+        try:
+            reply = Reply(
+                chat.prepare({**request, "max_tokens": max(request.get("max_tokens") or 0, 0) or None})
+            )
+        except RequestError as error:
+            raise ValueError(str(error).replace("--context", "n_ctx")) from None
+        name = request.get("model") or llama.model_path
+        completion = Completion(name, dialect=chat.dialect, on_rejection=self._on_rejection)
+        if request.get("stream"):
+            return _stream(llama, reply, completion)
+        for _ in _generate(llama, reply):
+            pass
+        assert reply.outcome is not None
+        return reply.outcome.response(completion)
+
+    def _chat(self, llama: Any) -> Chat:
+        if llama not in self._chats:
+            template = _model.chat_template(llama.model)
+            self._chats[llama] = Chat(Tokens(llama.model), template, llama.n_ctx(), self._settings)
+        return self._chats[llama]
+
+
+def _stream(llama: Any, reply: Reply, completion: Completion) -> Iterator[dict[str, Any]]:
+    for events in _generate(llama, reply):
+        yield from completion.chunks(events)
+    assert reply.outcome is not None
+    yield from reply.outcome.last_chunks(completion, with_usage=False)
+
+
+def _generate(llama: Any, reply: Reply) -> Iterator[list[Event]]:
+    prompt = reply.task.prompt
+    held = reply.cached_tokens = min(
+        shared_length(llama.input_ids[: llama.n_tokens].tolist(), prompt), len(prompt) - 1
+    )
+    while reply.outcome is None:
+        tokens = prompt + reply.tokens
+        yield reply.step(_logits(llama, tokens, min(held, len(tokens) - 1)), lambda _: None)
+        held = len(tokens)
+    log_turn(reply.outcome.turn)
+
+
+def _logits(llama: Any, tokens: list[int], held: int) -> Logits:
+    """Return the logits after `tokens`, of which the context holds the first `held`."""
+    memory = llama_cpp.llama_get_memory(llama.ctx)
+    if not llama_cpp.llama_memory_seq_rm(memory, 0, held, -1):
+        # A recurrent state cannot be wound back.
+        llama_cpp.llama_memory_clear(memory, True)
+        held = 0
+    llama.n_tokens = held
+    llama.eval(tokens[held:])
+    return np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(llama.ctx, -1), (llama.n_vocab(),))

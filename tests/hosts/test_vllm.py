@@ -1,0 +1,172 @@
+"""The corpus through vLLM's own chat serving class, with set outputs in place of an engine's."""
+
+import asyncio
+import json
+import logging
+from types import SimpleNamespace
+
+import pytest
+from helpers import CASES, TOOLS, calls, join_deltas, render
+from toolrescue import parse
+from toolrescue.integrations import _host
+from vllm.entrypoints.generate.base.protocol import RequestResponseMetadata
+from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+from vllm.entrypoints.openai.chat_completion.serving import OpenAIServingChat
+from vllm.outputs import CompletionOutput, RequestOutput
+from vllm.plugins import load_general_plugins
+from vllm.v1.engine.detokenizer import IncrementalDetokenizer
+from vllm.v1.structured_output.backend_xgrammar import validate_xgrammar_grammar
+
+load_general_plugins()
+SERVED = [
+    case for case in CASES if case["dialect"] != "harmony" and case["tools"] and case["finish"] != "cancel"
+]
+LS = ("bash", {"command": "ls"})
+
+
+def serving(tokenizer, tool_parser, reasoning_parser):
+    config = SimpleNamespace(
+        model="m",
+        hf_config=SimpleNamespace(model_type="granite"),
+        hf_text_config=SimpleNamespace(model_type="granite"),
+        hf_overrides={},
+        generation_config="vllm",
+        get_diff_sampling_param=dict,
+    )
+    engine = SimpleNamespace(
+        model_config=config,
+        renderer=SimpleNamespace(tokenizer=tokenizer),
+        input_processor=None,
+        vllm_config=None,
+    )
+    return OpenAIServingChat(
+        engine,
+        None,
+        "assistant",
+        online_renderer=None,
+        request_logger=None,
+        chat_template=None,
+        chat_template_content_format="auto",
+        enable_auto_tools=True,
+        tool_parser=tool_parser,
+        reasoning_parser=reasoning_parser,
+    )
+
+
+def adjusted(server, tokenizer, **fields):
+    request = ChatCompletionRequest(messages=[{"role": "user", "content": "Hi"}], model="m", **fields)
+    return server._make_parser(request, tokenizer, {}).adjust_request(request)
+
+
+async def outputs(tokenizer, request, prompt_ids, ids, reason):
+    """Yield what vLLM's engine would, with text from its own detokenizer."""
+    params = request.to_sampling_params(len(ids), {})
+    detokenizer = IncrementalDetokenizer.from_new_request(
+        tokenizer,
+        SimpleNamespace(
+            sampling_params=params, prompt_token_ids=prompt_ids, prompt_embeds=None, request_id="r"
+        ),
+    )
+    steps = [[token] for token in ids] if request.stream else [ids]
+    for number, step in enumerate(steps, 1):
+        is_last = number == len(steps)
+        detokenizer.update(step, is_last and reason == "stop")
+        text = detokenizer.get_next_output_text(is_last, delta=request.stream)
+        finish = ("length" if reason == "length" else "stop") if is_last else None
+        yield RequestOutput(
+            "r",
+            None,
+            prompt_ids,
+            None,
+            [CompletionOutput(0, text, step, None, None, finish_reason=finish)],
+            is_last,
+        )
+
+
+async def answer(server, tokenizer, output, *, tools=TOOLS, prompt="", reason="stop", stream):
+    """Return the reasoning, the content and the calls."""
+    ids = tokenizer.encode(output) + [tokenizer.eos_token_id] * (reason == "stop")
+    request = adjusted(
+        server, tokenizer, tools=tools, stream=stream, max_tokens=len(ids) + (reason != "length")
+    )
+    results = outputs(tokenizer, request, tokenizer.encode(prompt or "\n"), ids, reason)
+    arguments = (request, results, "r", "m", [], tokenizer, RequestResponseMetadata(request_id="r"))
+    if stream:
+        events = [
+            json.loads(event[6:])
+            async for event in server.chat_completion_stream_generator(*arguments)
+            if "{" in event
+        ]
+        parts = [event["choices"][0]["delta"] for event in events]
+    else:
+        response = await server.chat_completion_full_generator(
+            *arguments, server._make_parser(request, tokenizer, {})
+        )
+        parts = [response.choices[0].message.model_dump()]
+    return join_deltas(parts, "reasoning")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("case", SERVED, ids=lambda case: case["id"])
+def test_the_corpus_gives_the_same_as_parse(tokenizer, case, stream):
+    name = f"toolrescue_{case['dialect']}"
+    options = {"tools": case["tools"], "prompt": case["prompt"], "reason": case["finish"], "stream": stream}
+    reasoning, content, made = asyncio.run(
+        answer(serving(tokenizer, name, name), tokenizer, case["output"], **options)
+    )
+    # Nothing shows that a whole output was cut by its limit.
+    reason = "unknown" if case["finish"] == "length" and not stream else case["finish"]
+    turn = parse(case["output"], case["dialect"], case["tools"], prompt=case["prompt"], reason=reason)
+    assert (reasoning, made) == (turn.reasoning, calls(turn))
+    assert content == turn.content or content.startswith(f"{turn.content}The model attempted")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("tool_parser", "reasoning_parser", "reasoning", "content"),
+    [
+        ("toolrescue", "toolrescue", "Hm.", "Looking."),
+        ("toolrescue", "", "", "<think>Hm.</think>Looking."),
+        ("toolrescue", "qwen3", "Hm.", "Looking."),
+        ("hermes", "toolrescue", "Hm.", "Looking."),
+    ],
+)
+def test_each_parser_also_works_beside_one_of_the_hosts(
+    tokenizer, tool_parser, reasoning_parser, reasoning, content, stream
+):
+    server = serving(tokenizer, tool_parser, reasoning_parser)
+    got = asyncio.run(
+        answer(server, tokenizer, "<think>Hm.</think>Looking.\n" + render("hermes", *LS), stream=stream)
+    )
+    assert (got[0], got[1].strip(), got[2]) == (reasoning, content, [LS])
+
+
+@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "bash"}}])
+def test_our_grammar_goes_through_the_hosts_hook(tokenizer, choice):
+    request = adjusted(
+        serving(tokenizer, "toolrescue_qwen3_coder", ""), tokenizer, tools=TOOLS, tool_choice=choice
+    )
+    assert "<function=" in request.structured_outputs.structural_tag
+    assert ("list_jobs" in request.structured_outputs.structural_tag) == (choice == "required")
+    validate_xgrammar_grammar(request.to_sampling_params(10, {}))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "has_ended"),
+    [("<think>\n", False), ("<think>\n\n</think>\n\n", True), ("</think>Hi<|im_start|>assistant\n", False)],
+)
+def test_the_prompt_shows_whether_reasoning_is_over(tokenizer, prompt, has_ended):
+    parser = serving(tokenizer, None, "toolrescue").parser_cls(tokenizer)
+    assert parser.is_reasoning_end(tokenizer.encode(prompt)) == has_ended
+
+
+def test_repairs_rejections_and_a_foreign_version_are_logged(tokenizer, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("vllm"), "propagate", True)
+    monkeypatch.setitem(_host.SUPPORTED, "vllm", "9.9")
+    _host.check_version.cache_clear()
+    output = render("hermes", "nope", {}) + render("hermes", *LS).replace('"', "'")
+    for name in ("toolrescue_qwen25", "toolrescue_granite4"):
+        asyncio.run(answer(serving(tokenizer, name, name), tokenizer, output, stream=True))
+    assert "rescued a call of 'bash': wrong_quotes" in caplog.messages
+    assert "rejected a call of 'nope': unknown_tool" in caplog.messages
+    assert sum("toolrescue supports vllm 9.9" in message for message in caplog.messages) == 1
