@@ -1,5 +1,6 @@
 //! From bytes and token ids to text.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::Error;
@@ -8,12 +9,36 @@ use crate::Error;
 #[derive(Debug, Clone)]
 pub struct Vocabulary(Arc<Pieces>);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Pieces {
+    tokens: Vec<Token>,
+    /// The pieces that are whole characters, which need no decoding when they are fed.
+    text: String,
+    /// The other pieces.
     bytes: Vec<u8>,
-    /// Piece `id` is `bytes[bounds[id]..bounds[id + 1]]`.
-    bounds: Vec<usize>,
-    visibility: Vec<Visibility>,
+}
+
+#[derive(Debug)]
+struct Token {
+    span: Range<usize>,
+    is_text: bool,
+    visibility: Visibility,
+}
+
+impl Pieces {
+    fn push(&mut self, piece: &[u8]) {
+        let text = str::from_utf8(piece);
+        let start = if text.is_ok() { self.text.len() } else { self.bytes.len() };
+        match text {
+            Ok(text) => self.text.push_str(text),
+            Err(_) => self.bytes.extend_from_slice(piece),
+        }
+        self.tokens.push(Token {
+            span: start..start + piece.len(),
+            is_text: text.is_ok(),
+            visibility: Visibility::Shown,
+        });
+    }
 }
 
 /// Whether a token may reach content or reasoning.
@@ -38,26 +63,22 @@ impl Vocabulary {
         special: &[u32],
         hidden: Option<&[u32]>,
     ) -> Result<Self, Error> {
-        let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
-        for piece in pieces {
-            bytes.extend_from_slice(piece.as_ref());
-            bounds.push(bytes.len());
-        }
-        let size = bounds.len() - 1;
-        let mut visibility = vec![Visibility::Shown; size];
+        let mut all = Pieces::default();
+        pieces.into_iter().for_each(|piece| all.push(piece.as_ref()));
+        let size = all.tokens.len();
         let of_special = if hidden.is_some() { Visibility::Shown } else { Visibility::Special };
         for (ids, mark) in [(special, of_special), (hidden.unwrap_or_default(), Visibility::Hidden)] {
             for &id in ids {
-                *visibility.get_mut(id as usize).ok_or(Error::UnknownToken { id, size })? = mark;
+                all.tokens.get_mut(id as usize).ok_or(Error::UnknownToken { id, size })?.visibility = mark;
             }
         }
-        Ok(Self(Arc::new(Pieces { bytes, bounds, visibility })))
+        Ok(Self(Arc::new(all)))
     }
 
     /// The number of tokens.
     #[must_use]
     pub fn len(&self) -> usize {
-        self.0.visibility.len()
+        self.0.tokens.len()
     }
 
     /// Whether there are no tokens.
@@ -75,8 +96,15 @@ impl Vocabulary {
 
     /// Looks up an id that has passed [`Self::check`].
     pub(crate) fn token(&self, id: u32) -> (&[u8], Visibility) {
-        let (pieces, id) = (&*self.0, id as usize);
-        (&pieces.bytes[pieces.bounds[id]..pieces.bounds[id + 1]], pieces.visibility[id])
+        let token = &self.0.tokens[id as usize];
+        let store = if token.is_text { self.0.text.as_bytes() } else { &self.0.bytes };
+        (&store[token.span.clone()], token.visibility)
+    }
+
+    /// The text of a token that is shown, and is whole characters.
+    pub(crate) fn plain_text(&self, id: u32) -> Option<&str> {
+        let token = self.0.tokens.get(id as usize)?;
+        self.0.text.get(token.span.clone()).filter(|_| token.is_text && token.visibility == Visibility::Shown)
     }
 }
 
@@ -88,6 +116,10 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
+    pub fn is_idle(&self) -> bool {
+        self.carry.is_empty()
+    }
+
     pub fn decode(&mut self, bytes: &[u8], mut sink: impl FnMut(&str)) {
         if self.carry.is_empty()
             && let Ok(text) = str::from_utf8(bytes)

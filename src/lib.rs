@@ -45,6 +45,7 @@ mod python;
 mod read;
 mod rescue;
 mod scan;
+mod stream;
 mod tools;
 mod turn;
 

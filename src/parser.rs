@@ -1,8 +1,9 @@
-//! The public parser: three kinds of input, one buffer, and the turn machine behind them.
+//! The public parser: three kinds of input, for one stream of text.
 
 use crate::input::{Decoder, Visibility};
 use crate::rescue::Gate;
-use crate::turn::{BlankRun, Events, Machine};
+use crate::stream::Stream;
+use crate::turn::{Events, Machine};
 use crate::{Dialect, Error, Policy, Reason, State, Toolset, Turn, Vocabulary};
 
 /// How much of a prompt given as ids is looked at.
@@ -76,9 +77,10 @@ impl<'a> ParserBuilder<'a> {
         let gate = Gate { tools: self.tools, policy: self.policy };
         let mut machine = Machine::new(self.dialect.syntax(), gate, self.deltas);
         let forced = machine.prime(&prompt);
-        let mut stream =
-            Stream { machine, buffer: String::new(), blank: BlankRun::default(), withheld: String::new() };
-        stream.push(forced);
+        let mut stream = Stream::new(machine);
+        if !forced.is_empty() {
+            stream.push(forced);
+        }
         Ok(Parser { stream, decoder: Decoder::default(), vocabulary: self.vocabulary })
     }
 }
@@ -102,6 +104,7 @@ impl Parser {
     ///
     /// # Errors
     /// [`Error::Finished`] after [`Parser::finish`].
+    #[inline]
     pub fn feed(&mut self, text: &str) -> Result<Events<'_>, Error> {
         self.check_running()?;
         self.decoder.flush(|text| self.stream.push(text));
@@ -128,6 +131,10 @@ impl Parser {
         let vocabulary = self.vocabulary.as_ref().ok_or(Error::NoVocabulary)?;
         vocabulary.check(ids)?;
         for &id in ids {
+            if let Some(text) = vocabulary.plain_text(id).filter(|_| self.decoder.is_idle()) {
+                self.stream.push(text);
+                continue;
+            }
             match vocabulary.token(id) {
                 (piece, Visibility::Shown) => self.decoder.decode(piece, |text| self.stream.push(text)),
                 (piece, visibility) => {
@@ -145,9 +152,8 @@ impl Parser {
     pub fn finish(&mut self, reason: Reason) -> Result<Events<'_>, Error> {
         self.check_running()?;
         self.decoder.flush(|text| self.stream.push(text));
-        let Stream { machine, buffer, blank, .. } = &mut self.stream;
-        machine.finish(&std::mem::take(buffer), reason, blank.has_stalled());
-        Ok(machine.record.events())
+        self.stream.finish(reason);
+        Ok(self.stream.machine.record.events())
     }
 
     /// What the parser is reading.
@@ -170,64 +176,5 @@ impl Parser {
 
     fn check_running(&self) -> Result<(), Error> {
         if self.stream.machine.is_finished() { Err(Error::Finished) } else { Ok(()) }
-    }
-}
-
-/// The text that the machine has not yet decided on.
-#[derive(Debug)]
-struct Stream {
-    machine: Machine,
-    buffer: String,
-    blank: BlankRun,
-    /// Hidden tokens that are part of a value if anything follows them, and the end of the turn if not.
-    withheld: String,
-}
-
-impl Stream {
-    fn push(&mut self, mut text: &str) {
-        if !self.withheld.is_empty() && !text.is_empty() {
-            let withheld = std::mem::take(&mut self.withheld);
-            self.push_hidden(&withheld);
-        }
-        // The machine is asked about a stall at the very byte where one would begin.
-        while let Some((len, run)) = self.blank.next_threshold(text) {
-            self.advance(&text[..len]);
-            if self.machine.check_blank_run(run) {
-                self.blank.stall();
-            }
-            text = &text[len..];
-        }
-        self.advance(text);
-    }
-
-    fn push_special(&mut self, token: &str, visibility: Visibility, decoder: &mut Decoder) {
-        let is_markup = self.machine.uses(token);
-        if is_markup {
-            decoder.flush(|text| self.push(text));
-            if visibility == Visibility::Hidden { self.push_hidden(token) } else { self.push(token) }
-        } else if self.machine.may_be_in_value() {
-            self.withheld.push_str(token);
-        }
-    }
-
-    fn push_hidden(&mut self, text: &str) {
-        let start = self.machine.offset() + self.buffer.len();
-        let withheld = std::mem::take(&mut self.withheld);
-        self.machine.record.hide(start..start + withheld.len() + text.len());
-        self.push(&withheld);
-        self.push(text);
-    }
-
-    fn advance(&mut self, text: &str) {
-        if self.buffer.is_empty() {
-            let taken = self.machine.run(text);
-            self.buffer.push_str(&text[taken..]);
-        } else {
-            self.buffer.push_str(text);
-            let taken = self.machine.run(&self.buffer);
-            if taken > 0 {
-                self.buffer.drain(..taken);
-            }
-        }
     }
 }

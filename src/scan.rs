@@ -47,6 +47,7 @@ impl<'a> Ahead<'a> {
         self.text.as_bytes().get(at).map_or_else(|| self.at_end(None), |&byte| Ok(Some(byte)))
     }
 
+    #[inline]
     pub fn has(self, at: usize, literal: &str) -> Result<bool, More> {
         let rest = &self.text.as_bytes()[at..];
         if rest.len() < literal.len() && literal.as_bytes().starts_with(rest) {
@@ -64,6 +65,15 @@ impl<'a> Ahead<'a> {
     pub fn skip_blank(self, at: usize) -> Result<usize, More> {
         self.run(at, is_blank)
     }
+}
+
+/// Adds `more` to a text that may get large. Doubling would let a held call take four times its size.
+#[inline]
+pub(crate) fn append(text: &mut String, more: &str) {
+    if text.capacity() - text.len() < more.len() {
+        text.reserve_exact(more.len() + (text.len() / 4).max(256));
+    }
+    text.push_str(more);
 }
 
 pub(crate) fn is_blank(byte: u8) -> bool {

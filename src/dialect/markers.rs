@@ -62,11 +62,14 @@ pub(crate) struct Markers {
     nodes: Vec<Node>,
     /// The bytes that a marker can begin with.
     leads: [u8; 2],
+    /// The first four bytes of each marker, which rule out nearly every tag of a document at once.
+    starts: Vec<[u8; 4]>,
 }
 
 impl Markers {
     pub(super) fn of(families: &[&'static Family]) -> Self {
-        let mut markers = Self { all: Vec::new(), nodes: vec![Node::default()], leads: [b'<'; 2] };
+        let mut markers =
+            Self { all: Vec::new(), nodes: vec![Node::default()], leads: [b'<'; 2], starts: Vec::new() };
         let exact: Vec<_> = families.iter().flat_map(|family| exact_markers(family)).collect();
         let misspelt: Vec<_> = exact.iter().flat_map(misspellings).collect();
         for marker in exact.into_iter().chain(misspelt) {
@@ -79,6 +82,7 @@ impl Markers {
         if marker.text.starts_with('[') {
             self.leads[1] = b'[';
         }
+        self.starts.extend(marker.text.as_bytes().first_chunk().filter(|start| !self.starts.contains(start)));
         let (index, mut node) = (self.all.len(), 0);
         let mut path = Vec::new();
         for byte in marker.text.bytes() {
@@ -110,6 +114,11 @@ impl Markers {
         self.all.iter().filter(|marker| marker.is_exact)
     }
 
+    /// The texts of all markers, misspelt ones too.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.all.iter().map(|marker| marker.text.as_str())
+    }
+
     pub fn leads(&self) -> [u8; 2] {
         self.leads
     }
@@ -120,7 +129,15 @@ impl Markers {
     }
 
     /// The longest marker that stands at `at`.
+    #[inline]
     pub fn at(&self, ahead: Ahead, at: usize) -> Result<Option<&Marker>, More> {
+        match ahead.text.as_bytes()[at..].first_chunk() {
+            Some(start) if !self.starts.contains(start) => Ok(None),
+            _ => self.walk(ahead, at),
+        }
+    }
+
+    fn walk(&self, ahead: Ahead, at: usize) -> Result<Option<&Marker>, More> {
         let (mut node, mut longest) = (0, None);
         for &byte in &ahead.text.as_bytes()[at..] {
             let Some(next) = self.follow(node, byte) else { return Ok(longest) };

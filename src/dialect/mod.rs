@@ -1,5 +1,6 @@
 //! Dialects: their tables, their names, and how to recognise them.
 
+mod alarm;
 mod aliases;
 mod auto;
 mod detect;
@@ -12,6 +13,7 @@ mod table;
 use std::fmt;
 use std::str::FromStr;
 
+pub(crate) use alarm::Alarm;
 use aliases::ALIASES;
 pub use detect::check_template;
 use families::FAMILIES;
@@ -39,6 +41,9 @@ impl Dialect {
     /// # Errors
     /// [`Error::UnknownDialect`], with the nearest names.
     pub fn new(name: &str) -> Result<Self, Error> {
+        if let Some(family) = FAMILIES.iter().position(|family| family.name == name) {
+            return Ok(Self { family, form: 0 });
+        }
         let spelt_alike = |known: &str| {
             let plain = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
             known.bytes().map(plain).eq(name.bytes().map(plain))

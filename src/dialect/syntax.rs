@@ -2,10 +2,11 @@
 
 use std::sync::OnceLock;
 
+use super::alarm::Alarm;
 use super::families::FAMILIES;
 use super::markers::{Marker, Markers};
 use super::pieces;
-use super::table::{Family, Form, Keys, Lexicon, Part, Role, Tags};
+use super::table::{Family, Form, GEMMA_QUOTE, Keys, Lexicon, Part, Role, Tags};
 
 #[derive(Debug)]
 pub(crate) struct Syntax {
@@ -15,24 +16,38 @@ pub(crate) struct Syntax {
     pub pieces: Vec<&'static str>,
     /// The outermost openers without their first byte.
     pub headless_openers: Vec<&'static str>,
+    /// Whether some form has strings with backslash escapes.
+    pub has_escapes: bool,
+    pub in_value: Alarm,
+    pub at_markers: Alarm,
 }
 
 impl Syntax {
     pub(super) fn at(index: usize) -> &'static Self {
         static ALL: [OnceLock<Syntax>; FAMILIES.len()] = [const { OnceLock::new() }; FAMILIES.len()];
-        ALL[index].get_or_init(|| {
-            let family = FAMILIES[index];
-            let lenders = if family.forms.is_empty() { &FAMILIES[..] } else { &FAMILIES[index..=index] };
-            let outermost = family
-                .forms
-                .iter()
-                .filter_map(|form| form.section.map(|pair| pair.0).or(form.call[0].literal()));
-            let headless_openers = outermost
-                .map(|opener| &opener[1..])
-                .filter(|rest| rest.starts_with(char::is_alphabetic))
-                .collect();
-            Self { headless_openers, family, markers: Markers::of(lenders), pieces: pieces::of(family) }
-        })
+        ALL[index].get_or_init(|| Self::derive(index))
+    }
+
+    fn derive(index: usize) -> Self {
+        let family = FAMILIES[index];
+        let markers =
+            Markers::of(if family.forms.is_empty() { &FAMILIES[..] } else { &FAMILIES[index..=index] });
+        let pieces = pieces::of(family);
+        let outermost =
+            family.forms.iter().filter_map(|form| form.section.map(|pair| pair.0).or(form.call[0].literal()));
+        let is_word = |rest: &&str| rest.starts_with(char::is_alphabetic);
+        let has_escapes = pieces.contains(&"{") && !pieces.contains(&GEMMA_QUOTE);
+        let breaks =
+            (0..b' ').chain(*b"\"'").filter(|&byte| has_escapes && (byte != b'\'' || pieces.contains(&"'")));
+        Self {
+            family,
+            headless_openers: outermost.map(|opener| &opener[1..]).filter(is_word).collect(),
+            has_escapes,
+            in_value: Alarm::new(&markers, breaks),
+            at_markers: Alarm::new(&markers, [].into_iter()),
+            markers,
+            pieces,
+        }
     }
 
     /// The syntax of one of the families in the table.

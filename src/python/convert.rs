@@ -36,6 +36,7 @@ pub(super) enum Chunk<'a> {
 }
 
 impl<'a> Chunk<'a> {
+    #[inline]
     pub fn new(chunk: &'a Bound<PyAny>) -> PyResult<Self> {
         if let Ok(string) = chunk.cast::<PyString>() {
             text(string).map(Self::Text)
@@ -64,6 +65,7 @@ impl<'a> Chunk<'a> {
     }
 }
 
+#[inline]
 fn token_id(id: &Bound<PyAny>) -> PyResult<u32> {
     match id.extract() {
         Ok(number) if !id.is_instance_of::<PyBool>() => Ok(number),
@@ -91,7 +93,8 @@ pub(super) fn items<'py>(collection: &Bound<'py, PyAny>, expected: &str) -> PyRe
 pub(super) fn json(value: &Bound<PyAny>, depth: usize) -> PyResult<Json> {
     let members = |pairs: &mut dyn Iterator<Item = (Bound<PyAny>, Bound<PyAny>)>| {
         let member = |(key, value): (Bound<PyAny>, Bound<PyAny>)| {
-            Ok((text(&key.str()?)?.into_owned(), json(&value, depth + 1)?))
+            let key = key.cast_into::<PyString>().or_else(|other| other.into_inner().str())?;
+            Ok((text(&key)?.into_owned(), json(&value, depth + 1)?))
         };
         pairs.map(member).collect::<PyResult<_>>().map(Json::Object)
     };

@@ -4,7 +4,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple, PyType};
 
-use crate::Event;
+use crate::{Event, Events};
 
 type Text = Py<PyString>;
 type Tuple = Py<PyTuple>;
@@ -142,27 +142,21 @@ pub(super) struct Outcomes {
 }
 
 impl Outcomes {
-    /// Converts an event. Text that equals the `chunk` that was fed shares its string.
-    pub fn event(
-        &mut self,
-        py: Python<'_>,
-        event: Event,
-        chunk: Option<(&Bound<PyString>, &str)>,
-    ) -> PyResult<Py<PyAny>> {
-        let shared = |piece: &str| match chunk {
-            Some((string, fed)) if fed == piece => string.clone().unbind(),
-            _ => text(py, piece),
-        };
+    pub fn events<'py>(&mut self, py: Python<'py>, events: Events) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, events.map(|event| self.event(py, event)).collect::<PyResult<Vec<_>>>()?)
+    }
+
+    fn event(&mut self, py: Python<'_>, event: Event) -> PyResult<Py<PyAny>> {
         let optional = |value: &Option<String>| value.as_deref().map(|value| text(py, value));
         let keep = |kept: &mut Vec<Py<PyAny>>, object: Py<PyAny>| {
             kept.push(object.clone_ref(py));
             Ok(object)
         };
         match event {
-            Event::Content(piece) => Content { text: shared(piece) }.into_py_any(py),
-            Event::Reasoning(piece) => Reasoning { text: shared(piece) }.into_py_any(py),
+            Event::Content(piece) => Content { text: text(py, piece) }.into_py_any(py),
+            Event::Reasoning(piece) => Reasoning { text: text(py, piece) }.into_py_any(py),
             Event::ToolCallDelta(crate::ToolCallDelta { index, name, id, text: piece }) => {
-                ToolCallDelta { index: *index, name: text(py, name), id: optional(id), text: shared(piece) }
+                ToolCallDelta { index: *index, name: text(py, name), id: optional(id), text: text(py, piece) }
                     .into_py_any(py)
             }
             Event::Stalled(problem) => Stalled { problem: Py::new(py, issue(py, problem))? }.into_py_any(py),

@@ -3,6 +3,7 @@
 mod convert;
 mod events;
 mod parser;
+mod recent;
 mod settings;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -37,6 +38,7 @@ impl From<Error> for PyErr {
 }
 
 /// Turns a panic into a `RuntimeError`. `PyO3`'s own exception would escape a server's `except Exception`.
+#[inline]
 fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> PyResult<T> {
     let bug = |_| {
         PyRuntimeError::new_err("toolrescue hit an internal error; please report it with the model's output")

@@ -6,8 +6,8 @@ use pyo3::types::{PyString, PyTuple};
 
 use super::convert::{Chunk, type_error};
 use super::events::{Outcomes, Turn};
-use super::guarded;
 use super::settings::{Dialect, Policy, Toolset, Vocabulary};
+use super::{guarded, recent};
 use crate::{Error, Events};
 
 /// From this size on, other threads may run while a chunk is read. A token is too cheap for that.
@@ -21,6 +21,7 @@ pub struct Parser {
     turn: Option<Py<Turn>>,
 }
 
+#[inline]
 fn feed_chunk<'p>(parser: &'p mut crate::Parser, chunk: &Chunk) -> Result<Events<'p>, Error> {
     match chunk {
         Chunk::Text(text) => parser.feed(text),
@@ -30,18 +31,15 @@ fn feed_chunk<'p>(parser: &'p mut crate::Parser, chunk: &Chunk) -> Result<Events
     }
 }
 
-fn to_tuple<'py>(
-    py: Python<'py>,
-    mut events: Events,
-    outcomes: &mut Outcomes,
-    fed: Option<(&Bound<PyString>, &str)>,
-) -> PyResult<Bound<'py, PyTuple>> {
-    let Some(first) = events.next() else { return Ok(PyTuple::empty(py)) };
-    if events.len() == 0 {
-        return (outcomes.event(py, first, fed)?,).into_pyobject(py);
+#[inline]
+fn to_tuple<'py>(py: Python<'py>, events: Events, outcomes: &mut Outcomes) -> PyResult<Bound<'py, PyTuple>> {
+    match events.len() {
+        0 => Ok(PyTuple::empty(py)),
+        1 if let Some(event) = events.clone().next() => {
+            recent::single(py, event, || outcomes.events(py, events))
+        }
+        _ => outcomes.events(py, events),
     }
-    let events = [first].into_iter().chain(events).map(|event| outcomes.event(py, event, fed));
-    PyTuple::new(py, events.collect::<PyResult<Vec<_>>>()?)
 }
 
 #[pymethods]
@@ -79,24 +77,23 @@ impl Parser {
     /// Reads more output: text, bytes, one token id or several. Returns the events that it settles.
     #[pyo3(signature = (chunk, /))]
     fn feed<'py>(&mut self, chunk: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
-        let (py, input) = (chunk.py(), Chunk::new(chunk)?);
-        let (parser, input) = (&mut self.inner, &input);
-        let read = move || guarded(move || feed_chunk(parser, input));
-        let events = if input.len() < DETACH_BYTES { read() } else { py.detach(read) }?;
-        let fed = match input {
-            Chunk::Text(std::borrow::Cow::Borrowed(text)) => {
-                chunk.cast_exact().ok().map(|string| (string, *text))
+        let (py, parser) = (chunk.py(), &mut self.inner);
+        let events = match chunk.cast_exact::<PyString>().ok().and_then(|string| string.to_str().ok()) {
+            Some(text) if text.len() < DETACH_BYTES => guarded(move || parser.feed(text)),
+            _ => {
+                let input = &Chunk::new(chunk)?;
+                let read = move || guarded(move || feed_chunk(parser, input));
+                if input.len() < DETACH_BYTES { read() } else { py.detach(read) }
             }
-            _ => None,
-        };
-        to_tuple(py, events, &mut self.outcomes, fed)
+        }?;
+        to_tuple(py, events, &mut self.outcomes)
     }
 
     /// Ends the turn. Rescued calls arrive here at the latest.
     #[pyo3(signature = (reason = "unknown"))]
     fn finish<'py>(&mut self, py: Python<'py>, reason: &str) -> PyResult<Bound<'py, PyTuple>> {
         let (parser, reason) = (&mut self.inner, reason.parse()?);
-        to_tuple(py, guarded(move || parser.finish(reason))?, &mut self.outcomes, None)
+        to_tuple(py, guarded(move || parser.finish(reason))?, &mut self.outcomes)
     }
 
     /// What the parser is reading: "reasoning", "content", "call", "holding" or "finished".

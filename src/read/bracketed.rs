@@ -190,7 +190,7 @@ impl Bracketed {
                 call.is_stranger(key, context) || !call.shape_of(key, context).kinds().overlaps(kinds);
         }
         if let Some(quote) = quote {
-            call.json.push('"');
+            call.open_string();
             return Ok(Expect::String { quote, is_key: false });
         }
         let Some(container) = container else { return Ok(Expect::Scalar { start: cursor.at }) };
@@ -225,8 +225,12 @@ impl Bracketed {
             call.settle();
         }
         result?;
-        call.json.push('"');
-        Ok(if is_key { Expect::Colon } else { Expect::Comma })
+        if is_key {
+            call.json.push('"');
+            return Ok(Expect::Colon);
+        }
+        call.close_string();
+        Ok(Expect::Comma)
     }
 }
 
@@ -255,7 +259,7 @@ fn copy_escaped(quote: &str, lexicon: Lexicon, cursor: &mut Cursor, out: &mut St
         let rest = cursor.rest();
         let plain = if quote == "\"" {
             let plain = canonical_prefix(rest.as_bytes());
-            out.push_str(&rest[..plain]);
+            scan::append(out, &rest[..plain]);
             plain
         } else {
             let plain = json::plain_prefix(rest.as_bytes(), quote_byte);

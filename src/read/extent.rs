@@ -93,7 +93,7 @@ impl Extent {
     /// Moves on to the next sight; `None` at the end of the output.
     pub fn next(&mut self, ahead: Ahead, markers: &'static Markers) -> Result<Option<Sight>, More> {
         let leads = markers.leads();
-        while let Some(byte) = ahead.byte(self.at)? {
+        while let Some(byte) = ahead.byte(self.pass_plain_value(ahead.text, leads))? {
             if leads.contains(&byte)
                 && let Some(marker) = markers.at(ahead, self.at)?
             {
@@ -117,6 +117,26 @@ impl Extent {
             }
         }
         Ok(None)
+    }
+
+    /// Moves over the bytes of a value that can neither end it nor begin a marker. Returns the new place.
+    fn pass_plain_value(&mut self, text: &str, leads: [u8; 2]) -> usize {
+        if self.is_in_value() {
+            let rest = &text.as_bytes()[self.at..];
+            let found = match self.quote {
+                Some(quote @ (b'"' | b'\'')) if leads[0] == leads[1] => {
+                    memchr::memchr3(leads[0], quote, b'\\', rest)
+                }
+                Some(b'"' | b'\'') => Some(0),
+                _ => memchr::memchr2(leads[0], leads[1], rest),
+            };
+            let plain = &rest[..found.unwrap_or(rest.len())];
+            if let Some(&last) = plain.iter().rfind(|&&byte| !scan::is_blank(byte)) {
+                (self.previous, self.saw_text) = (last, true);
+            }
+            self.at += plain.len();
+        }
+        self.at
     }
 
     /// Returns whether the byte closed the last bracket.

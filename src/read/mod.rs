@@ -8,6 +8,8 @@ mod extent;
 pub(crate) mod raw;
 mod tagged;
 
+use std::ops::Range;
+
 use bracketed::Bracketed;
 use cursor::Cursor;
 use envelope::Envelope;
@@ -18,6 +20,8 @@ use crate::Toolset;
 use crate::dialect::{Form, Part, Syntax};
 use crate::scan::{self, Ahead, More};
 use crate::tools::{Shape, Tool};
+
+const LONG_STRING: usize = 1024;
 
 /// Why a reader stopped short of a call's end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,9 +61,34 @@ pub(crate) struct Call {
     is_unsettled: bool,
     /// Where the call ends in the text.
     pub end: usize,
+    /// Where the latest string value begins in `json`.
+    string_at: usize,
+    long_strings: Vec<Range<usize>>,
 }
 
 impl Call {
+    fn open_string(&mut self) {
+        self.json.push('"');
+        self.string_at = self.json.len();
+    }
+
+    fn close_string(&mut self) {
+        if self.json.len() > self.string_at + LONG_STRING {
+            self.long_strings.push(self.string_at..self.json.len());
+        }
+        self.json.push('"');
+    }
+
+    /// The arguments with each long string left empty, if they have one. It is cheap to read again.
+    pub fn outline(&self) -> Option<String> {
+        let (mut outline, mut at) = (String::new(), 0);
+        for string in &self.long_strings {
+            outline.push_str(&self.json[at..string.start]);
+            at = string.end;
+        }
+        (at > 0).then(|| outline + &self.json[at..])
+    }
+
     fn settle(&mut self) {
         if !self.is_unsettled {
             self.settled = self.json.len();

@@ -91,7 +91,7 @@ impl Tagged {
             (self.value_at, self.copied) = (cursor.at, 0);
             if raw::is_surely_string(self.kinds, self.is_string) {
                 call.is_unsettled |= !self.kinds.overlaps(Kinds::STRING);
-                call.json.push('"');
+                call.open_string();
             }
             return Ok(Expect::Value);
         }
@@ -127,11 +127,9 @@ impl Tagged {
     }
 
     fn find_closer(&self, cursor: &mut Cursor, context: Context) -> Read {
-        loop {
-            let rest = cursor.rest();
-            let plain = memchr::memchr(b'<', rest.as_bytes());
-            cursor.at += plain.unwrap_or(rest.len());
-            plain.ok_or(cursor.ran_out())?;
+        let (start, text) = (cursor.at, cursor.ahead.text);
+        for found in memchr::memchr_iter(b'<', &text.as_bytes()[start..]) {
+            cursor.at = start + found;
             let is_talked_about = || scan::ends_in_prose(&cursor.ahead.text[self.value_at..cursor.at]);
             match context.syntax.markers.at(cursor.ahead, cursor.at)? {
                 Some(marker) if marker.text == self.tags.closer => return Ok(()),
@@ -146,8 +144,9 @@ impl Tagged {
                 _ if cursor.sees(raw::CLOSER_JUNK)? => return Err(Halt::Broken),
                 _ => {}
             }
-            cursor.at += 1;
         }
+        cursor.at = text.len();
+        Err(cursor.ran_out())
     }
 
     /// Copies the part of an unfinished string that cannot be framing.
@@ -188,7 +187,7 @@ impl Tagged {
         let value = if self.tags.framed { raw::unframe(value) } else { value };
         if raw::is_surely_string(self.kinds, self.is_string) {
             json::write_escaped(&value[self.copied..], &mut call.json);
-            call.json.push('"');
+            call.close_string();
         } else {
             let typed = raw::typed(value, self.kinds, self.is_string);
             let fits = self.kinds.overlaps(Kinds::of(&typed));

@@ -82,6 +82,13 @@ impl Gate {
         Ruling::Deliver(call)
     }
 
+    /// Whether a call is fine as it stands, going by its arguments with their long strings left empty.
+    pub fn passes_in_outline(&self, name: &str, outline: String) -> bool {
+        let call = ToolCall { name: name.to_owned(), arguments_json: outline, ..ToolCall::default() };
+        self.tools.as_ref().is_none_or(|tools| tools.get(name).is_some_and(Tool::ignores_text))
+            && matches!(self.pass(call, ""), Ruling::Deliver(call) if call.repairs.is_empty() && call.problems.is_empty())
+    }
+
     /// Rules on what the salvage has read.
     pub(super) fn admit(
         &self,

@@ -14,6 +14,23 @@ use crate::{Code, Issue};
 const MAX_PROBLEMS: usize = 8;
 
 impl Tool {
+    /// Whether a long string is valid wherever an empty one is.
+    pub fn ignores_text(&self) -> bool {
+        const READERS: [&str; 7] =
+            ["pattern", "maxLength", "uniqueItems", "not", "oneOf", "if", "maxContains"];
+        fn holds_empty(value: &Json) -> bool {
+            value.as_str() == Some("") || value.children().any(holds_empty)
+        }
+        fn ignores(schema: &Json) -> bool {
+            let reads = |(keyword, value): &(String, Json)| {
+                READERS.contains(&keyword.as_str())
+                    || matches!(keyword.as_str(), "const" | "enum") && holds_empty(value)
+            };
+            !schema.members().iter().any(reads) && schema.children().all(ignores)
+        }
+        ignores(&self.schema)
+    }
+
     /// How `arguments` break the schema, or `Err` if the schema cannot be compiled.
     pub fn problems(&self, arguments: &Value) -> Result<Vec<Issue>, Issue> {
         match self.validator.get_or_init(|| compile(&self.schema)) {

@@ -59,6 +59,11 @@ pub(super) struct Hold {
 }
 
 impl Hold {
+    /// Whether only a marker can bring news: no prose can take the call back, and no marker has begun.
+    pub fn may_doze(&self, undecided: usize) -> bool {
+        !self.entry.must_be_last() && self.extent.at == undecided
+    }
+
     pub fn expects_structure(&self, syntax: &Syntax) -> bool {
         let awaits_closer = !self.fits && self.entry.has_marker() && syntax.has_call_closer();
         !self.extent.is_in_value() && (!self.extent.has_ended() || awaits_closer)
@@ -130,6 +135,7 @@ impl Machine {
     fn conclude(&mut self, calls: Vec<crate::read::Call>, text: &str, entry: Entry) -> usize {
         let (mut rulings, mut start) = (Vec::with_capacity(calls.len()), 0);
         for call in calls {
+            let outline = call.outline();
             let (name, raw) = (call.name.unwrap_or_default(), &text[start..call.end]);
             let sent = self.record.sent().filter(|_| start == 0).unwrap_or_default();
             let whole = ToolCall {
@@ -138,7 +144,12 @@ impl Machine {
                 arguments_json: call.json,
                 ..ToolCall::default()
             };
-            rulings.push((self.gate.pass(whole, sent), name, raw));
+            let is_fine = outline.is_some_and(|outline| self.gate.passes_in_outline(&name, outline));
+            rulings.push((
+                if is_fine { Ruling::Deliver(whole) } else { self.gate.pass(whole, sent) },
+                name,
+                raw,
+            ));
             start = call.end;
         }
         if rulings.iter().any(|(ruling, ..)| matches!(ruling, Ruling::Salvage)) {

@@ -39,6 +39,23 @@ impl Channel {
         start..self.released
     }
 
+    /// Whether there is text, and no marker has come since.
+    pub fn is_flowing(&self) -> bool {
+        self.released > 0 && !self.follows_marker
+    }
+
+    /// Like [`Self::push`], where the channel [`Self::is_flowing`].
+    #[inline]
+    pub fn flow(&mut self, text: &mut String, more: &str, is_padded: bool) -> Range<usize> {
+        let (start, blank) =
+            (self.released, if is_padded { scan::trailing_blank(more.as_bytes()) } else { 0 });
+        text.push_str(more);
+        if blank < more.len() {
+            self.released = text.len() - blank;
+        }
+        start..self.released
+    }
+
     /// Drops the blank space before a marker.
     pub fn mark(&mut self, text: &mut String) {
         if self.released > 0 {

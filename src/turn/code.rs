@@ -39,6 +39,11 @@ impl CodeQuotes {
         !self.line_has_text
     }
 
+    /// Whether only a backtick or a newline could change anything.
+    pub fn is_at_rest(&self) -> bool {
+        self.line_has_text && self.run.is_none() && self.span < 3
+    }
+
     /// Whether the line is indented far enough to be code.
     pub fn is_indented(&self) -> bool {
         self.indent >= 4

@@ -7,6 +7,7 @@ mod calls;
 mod channel;
 mod code;
 mod harmony;
+mod lane;
 mod probe;
 mod prompt;
 mod prose;

@@ -36,7 +36,7 @@ impl Machine {
         Ok(self.say(&ahead.text[..len]))
     }
 
-    fn interrupt_repeats(&mut self, text: &str) {
+    pub(super) fn interrupt_repeats(&mut self, text: &str) {
         if !scan::all_blank(text) {
             self.repeats.interrupt(self.offset + text.len());
         }

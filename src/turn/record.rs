@@ -16,6 +16,12 @@ pub(super) enum Voice {
     Reasoning,
 }
 
+impl Voice {
+    fn is_padded(self, syntax: &Syntax) -> bool {
+        if self == Self::Content { syntax.family.pads_content } else { syntax.family.pads_reasoning }
+    }
+}
+
 #[derive(Debug)]
 enum Pending {
     Text(Voice, Range<usize>),
@@ -35,6 +41,7 @@ pub struct Events<'a> {
 impl<'a> Iterator for Events<'a> {
     type Item = Event<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Event<'a>> {
         let Record { turn, deltas, .. } = self.record;
         Some(match self.pending.next()? {
@@ -74,16 +81,20 @@ pub(crate) struct Record {
 
 impl Record {
     /// The events since this was last called.
+    #[inline]
     pub fn events(&mut self) -> Events<'_> {
         self.forget_told();
         self.is_told = true;
         Events { record: self, pending: self.pending.iter() }
     }
 
+    #[inline]
     fn forget_told(&mut self) {
         if std::mem::take(&mut self.is_told) {
             self.pending.clear();
-            self.deltas.clear();
+            if self.wants_deltas {
+                self.deltas.clear();
+            }
         }
     }
 
@@ -113,9 +124,7 @@ impl Record {
 
     /// Adds text that stands at `offset` in the output, without what came from hidden tokens.
     pub(super) fn say(&mut self, voice: Voice, text: &str, offset: usize, syntax: &Syntax) {
-        let is_padded =
-            if voice == Voice::Content { syntax.family.pads_content } else { syntax.family.pads_reasoning };
-        let mut at = 0;
+        let (mut at, is_padded) = (0, voice.is_padded(syntax));
         if self.hidden.last().is_some_and(|span| span.end > offset) {
             let mut index = self.hidden.partition_point(|span| span.end <= offset);
             while let Some(span) =
@@ -128,12 +137,27 @@ impl Record {
         self.push_text(voice, &text[at..], is_padded);
     }
 
+    /// Whether text from `offset` on simply continues the channel.
+    pub(super) fn is_flowing(&self, voice: Voice, offset: usize) -> bool {
+        (if voice == Voice::Content { &self.content } else { &self.reasoning }).is_flowing()
+            && self.hidden.last().is_none_or(|span| span.end <= offset)
+    }
+
+    /// Like [`Self::say`], where the channel [`Self::is_flowing`].
+    #[inline]
+    pub(super) fn say_plainly(&mut self, voice: Voice, more: &str, syntax: &Syntax) {
+        let (channel, text) = self.channel(voice);
+        let released = channel.flow(text, more, voice.is_padded(syntax));
+        self.tell_text(voice, released);
+    }
+
     fn push_text(&mut self, voice: Voice, more: &str, is_padded: bool) {
         let (channel, text) = self.channel(voice);
         let released = channel.push(text, more, is_padded);
         self.tell_text(voice, released);
     }
 
+    #[inline]
     fn tell_text(&mut self, voice: Voice, released: Range<usize>) {
         self.forget_told();
         match self.pending.last_mut() {

@@ -38,6 +38,17 @@ impl BlankRun {
         None
     }
 
+    /// Whether `more` bytes cannot make the run reach a threshold.
+    pub fn is_far_from_threshold(&self, more: usize) -> bool {
+        self.len + more < BLANK_IN_CALL
+    }
+
+    /// Takes in text that [`Self::is_far_from_threshold`].
+    pub fn pass(&mut self, text: &str) {
+        let blank = scan::trailing_blank(text.as_bytes());
+        self.len = if blank == text.len() { self.len + blank } else { blank };
+    }
+
     pub fn stall(&mut self) {
         self.has_stalled = true;
     }

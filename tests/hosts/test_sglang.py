@@ -109,7 +109,7 @@ def test_the_corpus_gives_the_same_as_parse(tokenizer, case, stream):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
-    ("tool_parser", "reasoning_parser"), [("toolrescue", "qwen3"), ("qwen25", "toolrescue")]
+    ("tool_parser", "reasoning_parser"), [("toolrescue", "qwen3"), ("qwen", "toolrescue")]
 )
 def test_each_parser_also_works_beside_one_of_the_hosts(tokenizer, tool_parser, reasoning_parser, stream):
     output = "<think>Hm.</think>Looking.\n" + render("hermes", *LS)

@@ -163,6 +163,7 @@ def test_the_prompt_shows_whether_reasoning_is_over(tokenizer, prompt, has_ended
 def test_repairs_rejections_and_a_foreign_version_are_logged(tokenizer, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("vllm"), "propagate", True)
     monkeypatch.setitem(_host.SUPPORTED, "vllm", "9.9")
+    caplog.set_level(logging.INFO, "vllm")
     _host.check_version.cache_clear()
     output = render("hermes", "nope", {}) + render("hermes", *LS).replace('"', "'")
     for name in ("toolrescue_qwen25", "toolrescue_granite4"):

@@ -11,10 +11,10 @@ from ._model import failure
 from ._sampling import Logits
 from ._settings import Settings
 
-SPARE_TOKENS = 64
+SPARE_TOKENS = 56
 _LONGEST_DEFAULT_CONTEXT = 16_384
 # A step is the unit of cancellation, and the pause that a prefill causes in other streams.
-_CPU_STEP, _GPU_STEP = 64, 1024
+_CPU_STEP, _GPU_STEP = 56, 1024
 
 
 class Feed(NamedTuple):
@@ -57,6 +57,8 @@ class LlamaEngine:
             settings.parallel + 1,
         )
         params.n_batch = (_GPU_STEP if is_on_gpu else _CPU_STEP) + settings.parallel
+        # From 64 tokens on, the CPU attends by another kernel, and results would depend on the batch.
+        params.n_ubatch = params.n_ubatch if is_on_gpu else min(params.n_batch, 63)
         params.n_threads = params.n_threads_batch = settings.threads or _cores()
         # Without these two, sharing or cutting a prefix aborts the process or gives wrong results.
         params.kv_unified = params.swa_full = True

@@ -1,0 +1,128 @@
+"""Each parser behind one interface: a function to feed a token to, and one that gives the answer."""
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import toolrescue
+from sglang.srt.entrypoints.openai.protocol import Tool
+from sglang.srt.function_call.function_call_parser import FunctionCallParser
+from sglang.srt.parser.reasoning_parser import ReasoningParser
+from sglang.srt.plugins import load_plugins
+from transformers.cli.serving.utils import _RESPONSE_TEMPLATE_FALLBACKS
+from transformers.utils.chat_parsing.response_parser import ResponseParser
+from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+from vllm.parser import ParserManager
+from vllm.plugins import load_general_plugins
+from workloads import TOOLS, Workload, tokenizer
+
+load_plugins()
+load_general_plugins()
+TOOLSET = toolrescue.Toolset(TOOLS)
+VOCABULARY = toolrescue.Vocabulary.from_huggingface(tokenizer())
+VLLM_REQUEST = ChatCompletionRequest(messages=[], model="m", tools=TOOLS)
+SGLANG_TOOLS = [Tool(**tool) for tool in TOOLS]
+PROMPT = "<|im_start|>assistant\n"
+PROMPT_IDS = tokenizer().encode(PROMPT)
+
+
+class Reader(NamedTuple):
+    feed: Callable[[Any], Any]
+    finish: Callable[[list[Any]], tuple[str, Any]]
+    """Takes what `feed` has returned, and gives the content and the call's arguments."""
+
+
+class Contender(NamedTuple):
+    start: Callable[[Workload], Reader]
+    inputs: Callable[[Workload], list[Any]] = lambda workload: workload.tokens
+
+
+def ours(workload: Workload, tools: Any = TOOLSET) -> Reader:
+    parser = toolrescue.Parser(workload.dialect, tools, vocabulary=VOCABULARY)
+
+    def finish(_: list[Any]) -> tuple[str, Any]:
+        parser.finish("stop")
+        return parser.turn.content, next((call.arguments for call in parser.turn.tool_calls), None)
+
+    return Reader(parser.feed, finish)
+
+
+@functools.cache
+def transformers_template(dialect: str) -> Any:
+    model = {"hermes": "qwen3", "qwen3_xml": "qwen3_5"}[dialect]
+    return next(template for models, template in _RESPONSE_TEMPLATE_FALLBACKS.items() if model in models)
+
+
+def transformers(workload: Workload) -> Reader:
+    parser = ResponseParser(transformers_template(workload.dialect), prefix=PROMPT, tools=TOOLS)
+
+    def finish(_: list[Any]) -> tuple[str, Any]:
+        message = parser.finalize()[0]
+        return message.get("content", ""), next(
+            (c["function"]["arguments"] for c in message.get("tool_calls", ())), None
+        )
+
+    return Reader(parser.feed, finish)
+
+
+@functools.cache
+def vllm_class(tool_parser: str, reasoning_parser: str | None) -> Any:
+    return ParserManager.get_parser(tool_parser, reasoning_parser, enable_auto_tools=True)
+
+
+def vllm(workload: Workload, prefix: str = "") -> Reader:
+    reasoning = f"{prefix}qwen3" if workload.name == "reasoning" else None
+    parser = vllm_class(prefix + workload.dialect, reasoning)(tokenizer(), VLLM_REQUEST.tools)
+
+    def feed(token: tuple[str, list[int]], finished: bool = False) -> Any:
+        return parser.parse_delta(*token, VLLM_REQUEST, PROMPT_IDS, finished=finished)
+
+    def finish(deltas: list[Any]) -> tuple[str, Any]:
+        deltas = list(filter(None, [*deltas, feed(("", [tokenizer().eos_token_id]), True)]))
+        arguments = "".join(
+            call.function.arguments or "" for delta in deltas for call in delta.tool_calls or ()
+        )
+        return "".join(delta.content or "" for delta in deltas), json.loads(arguments or "null")
+
+    return Reader(feed, finish)
+
+
+def vllm_inputs(workload: Workload) -> list[Any]:
+    return [(text, [token]) for text, token in zip(workload.tokens, workload.ids, strict=True)]
+
+
+def sglang(workload: Workload, names: dict[str, str], reasoning: str = "qwen3") -> Reader:
+    parser = FunctionCallParser(SGLANG_TOOLS, names[workload.dialect])
+    feed = parser.parse_stream_segments
+    if workload.name == "reasoning":
+        splitter = ReasoningParser(reasoning, tool_call_parser_active=True)
+
+        def feed(token: str) -> Any:
+            return parser.parse_stream_segments(splitter.parse_stream_chunk(token)[1])
+
+    def finish(results: list[Any]) -> tuple[str, Any]:
+        last = parser.parse_stream_segments("", finished=True, finish_reason={"type": "stop"})
+        segments = [segment for result in [*results, last] for segment in result]
+        arguments = "".join(call.parameters for _, calls in segments for call in calls)
+        return "".join(text for text, _ in segments), json.loads(arguments or "null")
+
+    return Reader(feed, finish)
+
+
+OURS = {
+    "text": Contender(ours),
+    "bytes": Contender(ours, lambda workload: [token.encode() for token in workload.tokens]),
+    "ids": Contender(ours, lambda workload: workload.ids),
+}
+PEERS = {
+    "transformers": Contender(transformers),
+    "vLLM": Contender(vllm, vllm_inputs),
+    "SGLang": Contender(functools.partial(sglang, names={"hermes": "qwen", "qwen3_xml": "qwen3_coder"})),
+    "SGLang qwen4": Contender(functools.partial(sglang, names={"qwen3_xml": "qwen4"})),
+}
+OUR_NAMES = {dialect: f"toolrescue_{dialect}" for dialect in ("hermes", "qwen3_xml")}
+INSIDE_HOSTS = {
+    "vLLM": Contender(functools.partial(vllm, prefix="toolrescue_"), vllm_inputs),
+    "SGLang": Contender(functools.partial(sglang, names=OUR_NAMES, reasoning="toolrescue_qwen3")),
+}

@@ -1,0 +1,127 @@
+//! The text that the machine has not yet decided on.
+//!
+//! Most tokens settle nothing, or only themselves, and take a short way past the machine. Since fragmentation
+//! cannot change a result, neither can showing the machine a token later.
+
+use crate::Reason;
+use crate::dialect::Alarm;
+use crate::input::{Decoder, Visibility};
+use crate::scan;
+use crate::turn::{BlankRun, Machine};
+
+/// Longer chunks are better served by the machine's vector searches.
+const LONGEST_TOKEN: usize = 48;
+
+/// How the next token may be dealt with.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Lane {
+    Machine,
+    /// In the middle of a line of content or reasoning.
+    Text,
+    /// Inside a call, where nothing can happen before the alarm rings or the buffer holds `limit` bytes.
+    Doze {
+        alarm: &'static Alarm,
+        limit: usize,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) struct Stream {
+    pub machine: Machine,
+    buffer: String,
+    lane: Lane,
+    blank: BlankRun,
+    /// Hidden tokens that are part of a value if anything follows them, and the end of the turn if not.
+    withheld: String,
+}
+
+impl Stream {
+    pub fn new(machine: Machine) -> Self {
+        Self {
+            machine,
+            buffer: String::new(),
+            lane: Lane::Machine,
+            blank: BlankRun::default(),
+            withheld: String::new(),
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, text: &str) {
+        if text.len() > LONGEST_TOKEN || !self.blank.is_far_from_threshold(text.len()) {
+            return self.push_slowly(text);
+        }
+        match self.lane {
+            Lane::Doze { alarm, limit } if self.buffer.len() + text.len() <= limit => {
+                let start = self.buffer.len();
+                scan::append(&mut self.buffer, text);
+                self.blank.pass(text);
+                if alarm.rings(self.buffer.as_bytes(), start) {
+                    self.advance("");
+                }
+            }
+            Lane::Text if self.machine.say_if_plain(text) => self.blank.pass(text),
+            _ => self.push_slowly(text),
+        }
+    }
+
+    #[inline(never)]
+    fn push_slowly(&mut self, mut text: &str) {
+        if !self.withheld.is_empty() {
+            if text.is_empty() {
+                return;
+            }
+            let withheld = std::mem::take(&mut self.withheld);
+            self.push_hidden(&withheld);
+        }
+        // The machine is asked about a stall at the very byte where one would begin.
+        while let Some((len, run)) = self.blank.next_threshold(text) {
+            self.advance(&text[..len]);
+            if self.machine.check_blank_run(run) {
+                self.blank.stall();
+            }
+            text = &text[len..];
+        }
+        self.advance(text);
+    }
+
+    pub fn push_special(&mut self, token: &str, visibility: Visibility, decoder: &mut Decoder) {
+        self.advance("");
+        if self.machine.uses(token) {
+            decoder.flush(|text| self.push(text));
+            if visibility == Visibility::Hidden { self.push_hidden(token) } else { self.push(token) }
+        } else if self.machine.may_be_in_value() {
+            self.withheld.push_str(token);
+            self.lane = Lane::Machine;
+        }
+    }
+
+    fn push_hidden(&mut self, text: &str) {
+        let start = self.machine.offset() + self.buffer.len();
+        let withheld = std::mem::take(&mut self.withheld);
+        self.machine.record.hide(start..start + withheld.len() + text.len());
+        self.push_slowly(&withheld);
+        self.push_slowly(text);
+    }
+
+    fn advance(&mut self, text: &str) {
+        if self.buffer.is_empty() {
+            let taken = self.machine.run(text);
+            self.buffer.push_str(&text[taken..]);
+        } else {
+            scan::append(&mut self.buffer, text);
+            let taken = self.machine.run(&self.buffer);
+            if taken > 0 {
+                self.buffer.drain(..taken);
+                self.buffer.shrink_to(self.buffer.len().max(512) * 2);
+            }
+        }
+        self.lane =
+            if self.withheld.is_empty() { self.machine.lane(self.buffer.len()) } else { Lane::Machine };
+    }
+
+    pub fn finish(&mut self, reason: Reason) {
+        self.advance("");
+        self.machine.finish(&std::mem::take(&mut self.buffer), reason, self.blank.has_stalled());
+    }
+}

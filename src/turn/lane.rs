@@ -1,0 +1,42 @@
+//! The short ways past the machine, and when they are open.
+
+use super::{Machine, Mode, Section};
+use crate::stream::Lane;
+
+impl Machine {
+    /// The lane for the next token, while `undecided` bytes wait.
+    pub fn lane(&self, undecided: usize) -> Lane {
+        let limit = self.gate.policy.max_call_bytes;
+        match &self.mode {
+            Mode::Prose if undecided == 0 && self.is_in_plain_line() => Lane::Text,
+            Mode::Call(reader, _) if reader.is_in_value() && !self.record.wants_deltas => {
+                let is_waiting = reader.position() < undecided && self.syntax.has_escapes;
+                if is_waiting { Lane::Machine } else { Lane::Doze { alarm: &self.syntax.in_value, limit } }
+            }
+            Mode::Hold(hold) if hold.may_doze(undecided) => {
+                Lane::Doze { alarm: &self.syntax.at_markers, limit }
+            }
+            _ => Lane::Machine,
+        }
+    }
+
+    fn is_in_plain_line(&self) -> bool {
+        self.quotes.is_at_rest()
+            && self.parked.is_none()
+            && self.section != Section::Empty
+            && self.record.is_flowing(self.voice(), self.offset)
+    }
+
+    /// Releases a token in [`Lane::Text`], unless it holds a byte that could begin something.
+    #[inline]
+    pub fn say_if_plain(&mut self, text: &str) -> bool {
+        let [first, second] = self.syntax.markers.leads();
+        if text.bytes().any(|byte| byte == first || byte == second || byte == b'\n' || byte == b'`') {
+            return false;
+        }
+        self.interrupt_repeats(text);
+        self.record.say_plainly(self.voice(), text, self.syntax);
+        self.offset += text.len();
+        true
+    }
+}
