@@ -1,5 +1,6 @@
 //! Replays the corpus through the Rust API.
 
+#[expect(dead_code, reason = "the fuzz targets use the rest")]
 mod support;
 
 use std::path::Path;
@@ -20,7 +21,7 @@ fn calls(turn: &Turn) -> Vec<Value> {
 
 #[test]
 fn every_case_gives_its_label_however_it_is_cut() {
-    for Case { id, setup, output, expect } in cases() {
+    for Case { id, setup, output, expect, .. } in cases() {
         let turn = setup.check_invariants(output.as_bytes());
         assert_eq!(json!(calls(&turn)), expect["calls"], "{id}");
         assert_eq!(turn.content.trim(), expect["content"].as_str().unwrap().trim(), "{id}");
@@ -31,7 +32,7 @@ fn every_case_gives_its_label_however_it_is_cut() {
 
 #[test]
 fn deltas_never_add_or_change_a_rescue() {
-    for Case { id, setup, output, expect } in cases() {
+    for Case { id, setup, output, expect, .. } in cases() {
         let turn = Setup { deltas: true, ..setup }.check_invariants(output.as_bytes());
         for (call, whole) in calls(&turn).iter().zip(&turn.tool_calls) {
             assert!(expect["calls"].as_array().unwrap().contains(call) || !whole.problems.is_empty(), "{id}");
@@ -43,10 +44,12 @@ fn deltas_never_add_or_change_a_rescue() {
 fn no_cut_gives_a_call_that_the_whole_output_does_not_hold() {
     for Case { id, setup, output, .. } in cases() {
         let whole = calls(&setup.parse(output.as_bytes(), usize::MAX));
-        let setup = Setup { reason: Reason::Length, ..setup };
-        for len in (0..output.len()).filter(|_| !whole.is_empty()) {
-            for call in calls(&setup.parse(&output.as_bytes()[..len], usize::MAX)) {
-                assert!(whole.contains(&call), "{id} cut at {len} gave {call}");
+        for reason in [Reason::Length, Reason::Cancel] {
+            let setup = Setup { reason, ..setup.clone() };
+            for len in (0..output.len()).filter(|_| !whole.is_empty()) {
+                for call in calls(&setup.parse(&output.as_bytes()[..len], usize::MAX)) {
+                    assert!(whole.contains(&call), "{id} cut at {len} gave {call}");
+                }
             }
         }
     }

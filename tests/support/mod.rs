@@ -20,6 +20,7 @@ pub struct Setup {
 pub struct Case {
     pub id: String,
     pub setup: Setup,
+    pub tools: Value,
     pub output: String,
     pub expect: Value,
 }
@@ -34,15 +35,10 @@ pub fn cases(folder: &Path) -> Vec<Case> {
 
 fn case(line: &Value) -> Case {
     let text = |key: &str| line[key].as_str().unwrap().to_owned();
-    let setup = Setup {
-        dialect: text("dialect").parse().unwrap(),
-        tools: line["tools"].as_array().map(|tools| Toolset::new(tools).unwrap()),
-        prompt: text("prompt"),
-        reason: text("finish").parse().unwrap(),
-        policy: Policy::default(),
-        deltas: false,
-    };
-    Case { id: text("id"), setup, output: text("output"), expect: line["expect"].clone() }
+    let tools = line["tools"].as_array().map(|tools| Toolset::new(tools).unwrap());
+    let plain = Setup::plain(text("dialect").parse().unwrap(), tools);
+    let setup = Setup { prompt: text("prompt"), reason: text("finish").parse().unwrap(), ..plain };
+    Case { id: text("id"), setup, tools: line["tools"].clone(), output: text("output"), expect: line["expect"].clone() }
 }
 
 /// What the events of a turn add up to.
@@ -70,6 +66,11 @@ impl Told {
 }
 
 impl Setup {
+    /// For a turn that the model ended itself.
+    pub fn plain(dialect: Dialect, tools: Option<Toolset>) -> Self {
+        Self { dialect, tools, prompt: String::new(), reason: Reason::Stop, policy: Policy::default(), deltas: false }
+    }
+
     /// Parses `output` in chunks of `size` bytes, and checks that the events add up to the turn.
     pub fn parse(&self, output: &[u8], size: usize) -> Turn {
         let builder = Parser::builder(self.dialect).tools(self.tools.clone()).prompt(&self.prompt);

@@ -1,0 +1,87 @@
+"""The latency that the proxy adds to each chunk, with many streams at once on loopback."""
+
+import argparse
+import asyncio
+import json
+import socket
+import statistics
+import subprocess
+import sys
+import time
+
+TOOLS = [{"type": "function", "function": {"name": "bash", "parameters": {}}}]
+BODY = json.dumps({"messages": [{"role": "user", "content": "Hi"}], "tools": TOOLS, "stream": True}).encode()
+REQUEST = b"POST /v1/chat/completions HTTP/1.1\r\nhost: x\r\ncontent-length: %d\r\n\r\n%b" % (len(BODY), BODY)
+TOKENS, TOKENS_PER_SECOND = 150, 30
+
+
+def event(delta: dict[str, str], finish_reason: str | None = None) -> bytes:
+    choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+    return f"data: {json.dumps({'choices': [choice], 'sent': time.perf_counter()})}\n\n".encode()
+
+
+async def upstream(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    await reader.readuntil(BODY)
+    writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")
+    for number in range(TOKENS):
+        writer.write(event({"content": f" w{number}"}))
+        await asyncio.sleep(1 / TOKENS_PER_SECOND)
+    writer.write(event({}, "stop") + b"data: [DONE]\n\n")
+    writer.close()
+
+
+async def client(port: int, wait: float) -> tuple[float, list[float]]:
+    """Return the time to the first chunk, and how long each chunk was under way."""
+    await asyncio.sleep(wait)
+    start = time.perf_counter()
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    writer.write(REQUEST)
+    arrivals = []
+    while (line := await reader.readline()) != b"data: [DONE]\n":
+        assert line, "the stream was cut"
+        if line.startswith(b"data: "):
+            arrivals.append((time.perf_counter(), json.loads(line[6:])))
+    writer.close()
+    words = [chunk["choices"][0]["delta"].get("content") for _, chunk in arrivals[:-1]]
+    assert words == [f" w{number}" for number in range(TOKENS)]
+    return arrivals[0][0] - start, [at - chunk["sent"] for at, chunk in arrivals]
+
+
+async def measure(streams: int) -> None:
+    server = await asyncio.start_server(upstream, "127.0.0.1", 0, family=socket.AF_INET, backlog=1024)
+    direct = server.sockets[0].getsockname()[1]
+    command = [
+        sys.executable,
+        "-m",
+        "toolrescue",
+        "proxy",
+        "--port",
+        "0",
+        "--upstream",
+        f"http://127.0.0.1:{direct}/v1",
+    ]
+    proxy = await asyncio.create_subprocess_exec(*command, stderr=subprocess.PIPE)
+    try:
+        assert proxy.stderr is not None
+        proxied = int((await proxy.stderr.readline()).partition(b"/v1")[0].rpartition(b":")[2])
+        await client(proxied, 0)
+        print(
+            "| Streams | Path | First chunk, median ms | Each chunk, median ms | 99th percentile |\n|--:|---|--:|--:|--:|"
+        )
+        for count in (1, streams):
+            for path, port in (("direct", direct), ("proxy", proxied)):
+                results = await asyncio.gather(*(client(port, n / count) for n in range(count)))
+                first = statistics.median(first for first, _ in results)
+                centiles = statistics.quantiles((delay for _, delays in results for delay in delays), n=100)
+                print(
+                    f"| {count} | {path} | {first * 1e3:.1f} | {centiles[49] * 1e3:.2f} | {centiles[98] * 1e3:.2f} |"
+                )
+    finally:
+        proxy.terminate()
+        await proxy.wait()
+
+
+if __name__ == "__main__":
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("--streams", type=int, default=100)
+    asyncio.run(measure(cli.parse_args().streams))

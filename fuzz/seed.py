@@ -1,0 +1,29 @@
+"""Writes each fuzz target's first inputs, from the corpus."""
+
+import json
+from pathlib import Path
+
+FUZZ = Path(__file__).parent
+
+
+def main() -> None:
+    paths = sorted((FUZZ.parent / "corpus").glob("*.jsonl"))
+    cases = [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
+    for number, case in enumerate(cases):
+        # See `Input` in tests/support/properties.rs.
+        header = number.to_bytes(2, "little") + bytes(2)
+        arguments = [json.dumps(call["arguments"], ensure_ascii=False) for call in case["expect"]["calls"]]
+        schemas = [json.dumps(tool.get("function", tool).get("parameters")) for tool in case["tools"] or ()]
+        seeds = {
+            **dict.fromkeys(("any_bytes", "fragmentation", "rescued_values"), [case["output"]]),
+            **dict.fromkeys(("strict_json", "round_trip"), arguments),
+            "schemas": schemas[:1],
+        }
+        for target, texts in seeds.items():
+            (folder := FUZZ / "corpus" / target).mkdir(parents=True, exist_ok=True)
+            for text in texts[:1]:
+                (folder / f"seed-{number}").write_bytes(header + text.encode())
+
+
+if __name__ == "__main__":
+    main()

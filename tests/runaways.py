@@ -1,0 +1,96 @@
+"""Outputs that never end, and schemas that never should. `test_limits.py` runs this in a capped process."""
+
+import os
+import resource
+import sys
+
+from helpers import TOOLS, render, tool
+from toolrescue import Dialect, Parser, Toolset, parse
+
+TOOLSET = Toolset(TOOLS)
+
+
+def runaways(dialect):
+    """Yield a start, and a piece to repeat after it."""
+    call = render(dialect, "bash", {"command": "¤"})
+    head, _, tail = call.partition("¤")
+    opener, thinking = call[: max(call.find("bash"), 1)], Dialect(dialect).reasoning_markers[0]
+    near_miss = tail.lstrip("\n")[:-1][:11]
+    yield from (
+        ("", piece) for piece in (opener, call, head, tail, "{[", "`", "`<a> ", "\n", "<", "```\n" + call)
+    )
+    yield from (
+        (head, piece) for piece in (opener, head, near_miss, tail[:-1], "<a>", '" "', "\\", " ", "word ")
+    )
+    yield from ((opener, piece) for piece in ("[", "\n", "a", '"a":1,'))
+    yield from ((thinking, piece) for piece in (call + " no ", head, "\n" + call))
+    yield "", call.replace("bash", "Bash") + "\n"
+    yield "", call.replace("command", "comma") + " and\n"
+
+
+def read(dialect, text, chunk):
+    parser = Parser(dialect, TOOLSET)
+    for at in range(0, len(text), chunk):
+        parser.feed(text[at : at + chunk])
+    parser.finish("stop")
+    return parser.turn
+
+
+def count_work():
+    """Under callgrind, each `getppid` ends one count of instructions."""
+    for dialect in sys.argv[2:]:
+        for start, piece in runaways(dialect):
+            print(dialect, ascii(start), ascii(piece), flush=True)
+            for size in (200, 10_000, 40_000):
+                text = start + piece * (size // len(piece) + 1)
+                read(dialect, text, 40)
+                os.getppid()
+
+
+def large_outputs():
+    for dialect in sys.argv[2:]:
+        for start, piece in runaways(dialect):
+            assert read(dialect, start + piece * (20_000_000 // len(piece)), 4096).verdict
+
+
+def wild_schemas():
+    def nested(keyword, width, depth):
+        levels = {f"d{n}": {keyword: [{"$ref": f"#/$defs/d{n + 1}"}] * width} for n in range(depth)}
+        return {
+            "$defs": {**levels, f"d{depth}": {"type": "integer"}},
+            "properties": {"x": {"$ref": "#/$defs/d0"}},
+        }
+
+    tree = {
+        f"d{n}": {"properties": {key: {"$ref": f"#/$defs/d{n + 1}"} for key in "xyz"}} for n in range(200)
+    }
+    schemas = [
+        {"$ref": "#"},
+        {"properties": {"x": {"anyOf": [{"$ref": "#/properties/x"}] * 2}}},
+        {"properties": {"x": {"$ref": "#"}}, "required": ["x"]},
+        {"properties": {"x": {"type": "string", "pattern": "(a*)*b"}}},
+        {"properties": {"x": {"enum": [f"v{n}" for n in range(100_000)]}}},
+        {"properties": {f"k{n}": {"type": "integer"} for n in range(20_000)}},
+        {"$defs": {**tree, "d200": {}}, "$ref": "#/$defs/d0"},
+        nested("anyOf", 4, 60),
+        nested("allOf", 4, 60),
+        nested("allOf", 1, 20_000),
+    ]
+    many = [tool(f"tool_{n}", **{f"k{k}": "string" for k in range(12)}) for n in range(1000)]
+    for tools in [[{"name": "tool_7", "parameters": schema}] for schema in schemas] + [many]:
+        for dialect in ("hermes", "qwen3_xml"):
+            call = render(dialect, "tool_7", {"x": "a" * 50})
+            assert len(parse(call, dialect, tools).tool_calls) == 1
+            assert parse(call.replace("tool_7", "Tool-7"), dialect, tools, reason="stop").verdict in (
+                "rescued",
+                "rejected",
+            )
+            assert len(Dialect(dialect).grammar(tools).text) < 8 << 20
+
+
+if __name__ == "__main__":
+    if sys.argv[1] != "count_work":
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (300, 300))
+    globals()[sys.argv[1]]()
+    print("done")
