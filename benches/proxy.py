@@ -66,7 +66,8 @@ async def measure(streams: int) -> None:
         proxied = int((await proxy.stderr.readline()).partition(b"/v1")[0].rpartition(b":")[2])
         await client(proxied, 0)
         print(
-            "| Streams | Path | First chunk, median ms | Each chunk, median ms | 99th percentile |\n|--:|---|--:|--:|--:|"
+            "| Streams | Path | First chunk, median ms | Each chunk, median ms | 99th percentile |\n"
+            "|--:|---|--:|--:|--:|"
         )
         for count in (1, streams):
             for path, port in (("direct", direct), ("proxy", proxied)):
@@ -74,7 +75,12 @@ async def measure(streams: int) -> None:
                 first = statistics.median(first for first, _ in results)
                 centiles = statistics.quantiles((delay for _, delays in results for delay in delays), n=100)
                 print(
-                    f"| {count} | {path} | {first * 1e3:.1f} | {centiles[49] * 1e3:.2f} | {centiles[98] * 1e3:.2f} |"
+                    "|",
+                    count,
+                    "|",
+                    path,
+                    *(f"| {s * 1e3:.2f}" for s in (first, centiles[49], centiles[98])),
+                    "|",
                 )
     finally:
         proxy.terminate()

@@ -16,15 +16,18 @@ DIALECTS = ("hermes", "qwen3_xml")
 TOOLS = [{"type": "function", "function": tool} for tool in suite.read("calls").tools]
 SOURCE = Path(argparse.__file__).read_text(encoding="ascii")
 HTML = "".join(
-    f'<tr class="r{n}"><td><a href="#L{n}">{n}</a></td><td><code>{html.escape(line.strip())}</code></td></tr>\n'
+    f'<tr class="r{n}"><td><a href="#L{n}">{n}</a></td>'
+    f"<td><code>{html.escape(line.strip())}</code></td></tr>\n"
     for n, line in enumerate(SOURCE.splitlines())
 )
 # Real prose that does not repeat itself, in paragraphs of one line as a model writes them.
 LICENCE = (Path(__file__).parent.parent / "LICENSE").read_text(encoding="ascii")
 PROSE = "\n\n".join(" ".join(paragraph.split()) for paragraph in LICENCE.split("\n\n")).strip()
 MARKDOWN = (
-    "## Usage\n\nCall `sort(items)` when `a < b` is defined:\n\n- It is **stable**.\n- It returns a `list[int]`.\n\n"
-    '```python\ndef sort(items):\n    if len(items) < 2:\n        return {"items": items}\n    return merge(items)\n```\n\n'
+    "## Usage\n\nCall `sort(items)` when `a < b` is defined:\n\n"
+    "- It is **stable**.\n- It returns a `list[int]`.\n\n"
+    "```python\ndef sort(items):\n    if len(items) < 2:\n"
+    '        return {"items": items}\n    return merge(items)\n```\n\n'
 )
 
 

@@ -15,7 +15,7 @@ def main() -> None:
         arguments = [json.dumps(call["arguments"], ensure_ascii=False) for call in case["expect"]["calls"]]
         schemas = [json.dumps(tool.get("function", tool).get("parameters")) for tool in case["tools"] or ()]
         seeds = {
-            **dict.fromkeys(("any_bytes", "fragmentation", "rescued_values"), [case["output"]]),
+            **{target: [case["output"]] for target in ("any_bytes", "fragmentation", "rescued_values")},
             **dict.fromkeys(("strict_json", "round_trip"), arguments),
             "schemas": schemas[:1],
         }

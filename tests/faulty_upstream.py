@@ -90,6 +90,8 @@ class FaultyUpstream(Starlette):
             raise ConnectionAbortedError
         if fault == "error":
             yield 'data: {"error": {"message": "out of memory"}}\n\n'
+        if fault in ("done", "garbage"):
+            yield "data: [DONE]\n\n" if fault == "done" else "data: {oops\n\n"
         if fault is None:
             yield event(choices=[{"index": 0, "delta": {}, "finish_reason": finish}])
             yield event(choices=[], usage=USAGE) + "data: [DONE]\n\n"

@@ -100,6 +100,20 @@ def test_a_turn_is_resumed_only_once_and_from_the_cache(qwen_tokens):
     assert fed <= outcome.prompt_tokens + outcome.completion_tokens
 
 
+@pytest.mark.parametrize("text", ["Tags (<tool_call>) open it.", "Use **<tool_call>** here."])
+def test_a_marker_inside_a_sentence_forces_no_call(run, text):
+    assert run(text + END, text.partition("<")[0] + CALL + END).turn.tool_calls == ()
+
+
+def test_a_second_call_that_the_model_gives_up_is_not_forced(run):
+    assert calls(run(f"{CALL}\n<tool_call>\n{END}", f"{CALL}\n{CALL}{END}").turn) == [LS]
+
+
+def test_only_one_call_is_rescued_if_only_one_is_allowed(run):
+    script = f"<think>Hm.\n{CALL}\n{render('hermes', 'list_jobs', {})}\n</think>\n{END}"
+    assert calls(run(script, request={"parallel_tool_calls": False}).turn) == [LS]
+
+
 def test_a_call_is_forced_only_by_option(run):
     assert run(END, "Done." + END, CALL + END).turn.content == "Done."
     assert calls(run(END, "Done." + END, CALL + END, force_call=True).turn) == [LS]

@@ -94,6 +94,14 @@ NOTICE = "The model attempted a tool call that could not be used ({}). Nothing w
             {"content": LEAK, "tool_calls": [call("", "list_jobs")]},
             ("", "", [("list_jobs", {}), LS], "tool_calls"),
         ),
+        (
+            {"content": LEAK, "tool_calls": [call('{"command": "ls\\n"}')]},
+            ("", "", [("bash", {"command": "ls\n"})], "tool_calls"),
+        ),
+        (
+            {"content": LEAK.replace('"', "'"), "finish": "content_filter"},
+            (NOTICE.format("cut"), "", [], "content_filter"),
+        ),
         ({"tool_calls": [call("{'command': 'ls',}", "Bash")]}, ("", "", [LS], "tool_calls")),
         ({"tool_calls": [call('{"command": "rm -rf /')]}, (NOTICE.format("cut"), "", [], "length")),
         (
@@ -123,6 +131,7 @@ def test_a_mended_call_keeps_its_id_and_its_other_fields(client, stream):
         {"content": "On it.\n\n", "tool_calls": [call('{"command": "ls"}'), call("{}", "list_jobs", "b")]},
         {"reasoning": f"Maybe\n{LEAK}", "content": "No."},
         {"content": "", "finish": "content_filter"},
+        {"reasoning": f"A turn has </think> and then\n{LEAK}\nbut not now."},
         {"fault": "status"},
     ],
 )
@@ -133,7 +142,15 @@ def test_sound_responses_and_errors_pass_byte_for_byte(client, upstream, stream,
 
 
 @both_ways
-@pytest.mark.parametrize("fields", [{"tools": []}, {"tool_choice": "none"}, {"tools": "nonsense"}])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": []},
+        {"tool_choice": "none"},
+        {"tools": "nonsense"},
+        {"response_format": {"type": "json_object"}},
+    ],
+)
 def test_nothing_is_lifted_where_no_call_was_allowed(client, upstream, stream, fields):
     answer = {"content": LEAK}
     assert (
@@ -151,6 +168,25 @@ def test_the_corpus_gives_its_calls_through_the_proxy(upstream, dialect):
             answer = {"content": case["output"], "finish": case["finish"]}
             made = ask(client, number % 2, answer, tools=case["tools"])[0][2]
             assert made == [(each["name"], each["arguments"]) for each in case["expect"]["calls"]], case["id"]
+
+
+@both_ways
+def test_a_draft_before_a_closer_of_reasoning_is_no_call(client, stream):
+    content, _, made, reason = ask(
+        client, stream, {"content": f"I might do\n{LEAK}\nbut no.\n</think>\n\nAnswer."}
+    )[0]
+    assert (content.endswith("Answer."), made, reason) == (True, [], "stop")
+
+
+def test_only_one_call_is_lifted_if_only_one_is_allowed(client):
+    answer = {"content": LEAK + render("hermes", "list_jobs", {})}
+    response = post(client.base_url, False, answer, parallel_tool_calls=False).json()
+    assert len(response["choices"][0]["message"]["tool_calls"]) == 1
+
+
+def test_a_refusal_is_not_asked_again(upstream):
+    with proxy(upstream.url, retry=True) as url:
+        assert ask(connect(url), False, {"content": None, "refusal": "No."}, {"content": LEAK})[0][2] == []
 
 
 def test_other_routes_and_credentials_pass(client):
@@ -172,7 +208,14 @@ def test_history_is_cleaned_and_the_rest_of_the_request_stays(client, upstream):
 
 @pytest.mark.parametrize("tools", [TOOLS, []])
 @pytest.mark.parametrize(
-    ("fault", "message"), [("end", "cut off"), ("crash", "cut off"), ("error", "out of memory")]
+    ("fault", "message"),
+    [
+        ("end", "cut off"),
+        ("done", "cut off"),
+        ("garbage", "malformed"),
+        ("crash", "cut off"),
+        ("error", "out of memory"),
+    ],
 )
 def test_a_cut_stream_is_an_error_and_gives_no_call(client, fault, message, tools):
     with pytest.raises(openai.APIError, match=message):

@@ -52,9 +52,7 @@ class _Cleaner:
         leaked_reasoning: list[str] = []
         for field in REASONING_FIELDS:
             if isinstance(message.get(field), str):
-                inner: list[str] = []
-                text = self._text(message[field], f"{path}/{field}", inner)
-                message[field] = "\n".join(filter(None, [*inner, text]))
+                message[field] = self._reasoning(message[field], f"{path}/{field}")
         match message.get("content"):
             case str(text):
                 message["content"] = self._text(text, f"{path}/content", leaked_reasoning)
@@ -81,6 +79,16 @@ class _Cleaner:
         code = "leaked_reasoning" if turn.reasoning else "leaked_markup"
         self.changes.append(HistoryChange(path, code, text, turn.content.rstrip()))
         return turn.content.rstrip()
+
+    def _reasoning(self, text: str, path: str) -> str:
+        """Markup in reasoning stays, apart from a fragment, a stall or a closer at its end."""
+        opener, closer = self._dialect.reasoning_markers
+        turn = parse(text, self._dialect, prompt=opener, reason="stop")
+        is_leaky = turn.problems or text.rstrip().endswith(closer)
+        if not is_leaky or turn.content or turn.tool_calls or turn.rejected:
+            return text
+        self.changes.append(HistoryChange(path, "leaked_markup", text, turn.reasoning.rstrip()))
+        return turn.reasoning.rstrip()
 
     def _call(self, call: Any, path: str) -> Any:
         match call:

@@ -1,9 +1,10 @@
 """Turns events and results into OpenAI's chat completions, as plain dicts that any server can send."""
 
+import itertools
 import secrets
 import string
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Literal, get_args
 
 from ._native import Content, Dialect, Issue, Reasoning, ToolCall, ToolCallDelta, Turn
@@ -42,13 +43,19 @@ def report(turn: Turn) -> dict[str, Any]:
     }
 
 
-def call_id(call: ToolCall | ToolCallDelta, dialect: str | Dialect = "auto") -> str:
-    """Return the id that the model wrote, or a new one in a form that its chat template accepts."""
-    if call.id:
+def call_id(
+    call: ToolCall | ToolCallDelta, dialect: str | Dialect = "auto", *, taken: Collection[str] = ()
+) -> str:
+    """Return the id that the model wrote, or a new one in a form that its chat template accepts.
+
+    It is none of those `taken`: a model may write one id twice, and results are matched to calls by id.
+    """
+    if call.id and call.id not in taken:
         return call.id
     family = Dialect(dialect).name
     if family == "kimi_k2":
-        return f"functions.{call.name}:{call.index}"
+        numbered = (f"functions.{call.name}:{number}" for number in itertools.count(call.index))
+        return next(each for each in numbered if each not in taken)
     return _random(9) if family == "mistral" else f"call_{_random(24)}"
 
 
@@ -139,9 +146,7 @@ class Completion:
 
     def _call(self, call: ToolCall | ToolCallDelta, arguments: str) -> dict[str, Any]:
         if call.index not in self._ids:
-            written = call_id(call, self._dialect)
-            # A model may write one id twice, and results are matched to calls by id.
-            self._ids[call.index] = _random(9) if written in self._ids.values() else written
+            self._ids[call.index] = call_id(call, self._dialect, taken=self._ids.values())
         function = {"name": call.name, "arguments": arguments}
         return {"id": self._ids[call.index], "type": "function", "function": function}
 

@@ -62,7 +62,8 @@ pub fn any_bytes(bytes: &[u8]) {
     let Input { setup, text, variation, .. } = Input::new(bytes);
     setup.parse(text, usize::MAX);
     let mut pieces: Vec<Vec<u8>> = (0..0xe0).map(|byte| vec![byte]).collect();
-    pieces.extend(setup.dialect.markers().chain(["<pad>"]).cycle().take(32).map(Vec::from));
+    let markers: Vec<_> = setup.dialect.markers().chain(["<pad>"]).collect();
+    pieces.extend(markers.into_iter().cycle().take(32).map(Vec::from));
     let special: Vec<u32> = (0xe0..0x100).collect();
     let vocabulary = Vocabulary::new(pieces, &special, (variation % 2 == 1).then_some(&special[..])).unwrap();
     let builder = Parser::builder(setup.dialect).tools(setup.tools).vocabulary(vocabulary);

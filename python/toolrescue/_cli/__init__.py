@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _COMMANDS[arguments.command].run(arguments)
+        status: int = _COMMANDS[arguments.command].run(arguments) or 0
         sys.stdout.flush()
     except UsageError as error:
         print(f"toolrescue: {error}", file=sys.stderr)
@@ -38,4 +38,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0
+    return status

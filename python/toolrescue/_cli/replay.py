@@ -13,15 +13,18 @@ def add_arguments(cli: argparse.ArgumentParser) -> None:
     cli.add_argument("file", metavar="FILE", help="corpus cases, such as `proxy --record` writes")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
+    differences = 0
     for line, case in read_documents(arguments.file):
         turn = _parse(case, f"{arguments.file}, line {line}")
         expected = {
             key: value.strip() if isinstance(value, str) else value for key, value in case["expect"].items()
         }
+        differences += outcome(turn) != expected
         result = "as recorded" if outcome(turn) == expected else "NOT as recorded"
         print(report.paint(report.printable(f"== {case.get('id', line)}: {result}")))
         print(report.row("before", case["output"]), *report.rows(turn), sep="\n", end="\n\n")
+    return min(differences, 1)
 
 
 def _parse(case: Any, place: str) -> Turn:

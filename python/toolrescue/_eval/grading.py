@@ -37,7 +37,7 @@ class Graded(NamedTuple):
 
 
 def grade(seed: int, case: Case, answer: Any, suite: Suite) -> Graded:
-    if not isinstance(answer, dict):
+    if not isinstance(answer, dict) or not isinstance(answer.get("tool_calls") or [], list):
         return Graded(seed, case, answer, frozenset({"failed"}))
     content = str(answer.get("content") or "")
     calls = [_valid_call(call, suite) for call in answer.get("tool_calls") or ()]
@@ -58,13 +58,20 @@ def grade(seed: int, case: Case, answer: Any, suite: Suite) -> Graded:
 
 
 def _canonical(value: Any) -> str:
-    # In Python, True equals 1.
-    return json.dumps(value, sort_keys=True)
+    # In Python, True equals 1. In JSON, 20.0 does equal 20.
+    return json.dumps(json.loads(json.dumps(value), parse_float=_number), sort_keys=True)
+
+
+def _number(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def _valid_call(call: Any, suite: Suite) -> dict[str, Any] | None:
     try:
-        name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
+        name, arguments = (
+            call["function"]["name"],
+            json.loads(call["function"]["arguments"], parse_constant=int),
+        )
         schema = {tool["name"]: tool.get("parameters") or {} for tool in suite.tools}[name]
         # The empty registry keeps a `$ref` from being fetched.
         is_valid = jsonschema.Draft202012Validator(schema, registry=referencing.Registry()).is_valid(

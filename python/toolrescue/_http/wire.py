@@ -1,6 +1,7 @@
 """JSON and server-sent events."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any
 
@@ -39,7 +40,15 @@ def error_response(error: RequestError) -> Response:
 
 
 def events(documents: Iterable[Any]) -> bytes:
-    return b"".join(b"data: %b\n\n" % orjson.dumps(document) for document in documents)
+    return b"".join(b"data: %b\n\n" % _dump(document) for document in documents)
+
+
+def _dump(document: Any) -> bytes:
+    try:
+        return orjson.dumps(document)
+    except TypeError:
+        # An upstream's chunk may hold a huge integer, or half of a surrogate pair.
+        return json.dumps(document).encode()
 
 
 def event_stream(pieces: AsyncIterator[bytes], headers: Mapping[str, str] | None = None) -> Response:

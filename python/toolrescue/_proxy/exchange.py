@@ -27,7 +27,7 @@ class Options:
 class Exchange:
     def __init__(self, body: bytes, options: Options, metrics: Metrics) -> None:
         self._options, self._metrics = options, metrics
-        self.body = body
+        self.body, self.is_streamed = body, False
         self.tools: Toolset | None = None
         """None if no call can be meant, and so nothing is mended."""
         self.first_try: Turn | None = None
@@ -35,7 +35,8 @@ class Exchange:
             # orjson would round a long integer in a schema.
             self._request = request = json.loads(body)
             self._offered = choose(request.get("tools") or [], request.get("tool_choice")).tools
-            self.tools = Toolset(self._offered) or None
+            is_structured = (request.get("response_format") or {}).get("type", "text") != "text"
+            self.tools = None if is_structured else Toolset(self._offered) or None
             request["messages"], changes = clean_history(request["messages"], options.dialect, self.tools)
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError, RequestError):
             # The upstream knows best what to say about a request that is bad.
@@ -46,13 +47,14 @@ class Exchange:
 
     def mender(self) -> Mender:
         assert self.tools is not None
-        return Mender(self._options.dialect, self.tools)
+        return Mender(
+            self._options.dialect, self.tools, self._request.get("parallel_tool_calls") is not False
+        )
 
     def second_try(self, turn: Turn, mender: Mender) -> bytes | None:
         """Return the request that asks once more, if this turn calls for one."""
-        has_failed = (
-            not turn.tool_calls and mender.reason != "length" and (turn.rejected or turn.verdict == "silent")
-        )
+        has_nothing = mender.reason == "stop" and not turn.tool_calls and not mender.has_other_answer
+        has_failed = has_nothing and (turn.rejected or turn.verdict == "silent")
         if (
             not (self._options.retry and has_failed)
             or self.first_try
@@ -93,16 +95,16 @@ class Exchange:
 
 def entries(turn: Turn, mender: Mender) -> list[dict[str, Any]]:
     """Return the calls for the wire. Those of the upstream keep their ids and all their other fields."""
-    listed = []
+    listed: list[dict[str, Any]] = []
     for call, (_, entry) in zip(turn.tool_calls, mender.calls, strict=True):
         mended = {"function": {"name": call.name, "arguments": call.arguments_json}} if call.repairs else {}
-        listed.append({"id": call_id(call, mender.dialect), "type": "function", **entry, **mended})
+        new_id = call_id(call, mender.dialect, taken=[other["id"] for other in listed])
+        listed.append({"id": new_id, "type": "function", **entry, **mended})
     return listed
 
 
 def honest_reason(turn: Turn, mender: Mender, upstream_reason: Any) -> Any:
-    is_ours_to_say = mender.reason != "unknown" or upstream_reason is None
-    return finish_reason(turn, mender.reason) if is_ours_to_say else upstream_reason
+    return finish_reason(turn, mender.reason) if mender.reason == "stop" else upstream_reason
 
 
 def with_texts(message: Mapping[str, Any], texts: Mapping[str, str], mender: Mender) -> dict[str, Any]:
@@ -112,5 +114,6 @@ def with_texts(message: Mapping[str, Any], texts: Mapping[str, str], mender: Men
         mender.reasoning_field
     ]
     kept = {key: value for key, value in message.items() if key not in ("content", "tool_calls", *fields)}
-    new = {"content": texts["content"], **dict.fromkeys(fields, texts["reasoning"])}
+    parts = message.get("content") if isinstance(message.get("content"), list) else None
+    new = {"content": parts or texts["content"], **dict.fromkeys(fields, texts["reasoning"])}
     return kept | {field: text for field, text in new.items() if text}

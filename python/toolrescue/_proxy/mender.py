@@ -9,10 +9,8 @@ from .._native import Content, Dialect, Issue, Parser, Reasoning, Rejected, Tool
 from .._types import Event, Reason
 
 _REASONS: dict[Any, Reason] = {
-    "stop": "stop",
-    "tool_calls": "stop",
-    "function_call": "stop",
-    "length": "length",
+    **dict.fromkeys(("stop", "tool_calls", "function_call"), "stop"),
+    **dict.fromkeys(("length", "content_filter", "abort", "error"), "length"),
 }
 # Arguments are judged in a dialect without a closer, so that no end is added which the model did not write.
 _ARGUMENTS = Dialect("mistral")
@@ -45,8 +43,8 @@ class _Field:
 class Mender:
     """Text is released as it comes. Calls wait until it is known which of them the upstream has parsed."""
 
-    def __init__(self, dialect: Dialect, tools: Toolset) -> None:
-        self.dialect, self._tools = dialect, tools
+    def __init__(self, dialect: Dialect, tools: Toolset, parallel: bool) -> None:
+        self.dialect, self._tools, self._parallel = dialect, tools, parallel
         self._content = _Field(dialect, tools)
         self._thought: _Field | None = None
         self._upstream_calls: dict[Any, dict[str, Any]] = {}
@@ -58,7 +56,8 @@ class Mender:
         self.reason: Reason = "unknown"
         self.calls: list[tuple[ToolCall, dict[str, Any]]] = []
         """Each call to deliver, with the upstream's own entry for it, or an empty one."""
-        self.has_changed_calls = False
+        self.has_changed_calls = self.has_other_answer = False
+        self._thought_at = 0
 
     def texts_of(self, message: Mapping[str, Any]) -> dict[str, str]:
         """Return the content and the reasoning of a message or a delta."""
@@ -80,23 +79,31 @@ class Mender:
         texts, entries = self.texts_of(message), message.get("tool_calls") or ()
         for name, text in texts.items():
             self._heard[name].append(text)
-        if reasoning := texts["reasoning"]:
-            if self._thought is None:
-                # The parser would take blank space after the opener for framing.
-                blank, reasoning = reasoning[: len(reasoning) - len(reasoning.lstrip())], reasoning.lstrip()
-                self._said["reasoning"].append(blank)
-                self._thought = (
-                    _Field(self.dialect, self._tools, self.dialect.reasoning_markers[0])
-                    if reasoning
-                    else None
-                )
-            self._hear(self._thought.feed(reasoning) if self._thought else (), is_thought=True)
+        self.has_other_answer |= any(message.get(field) for field in ("refusal", "function_call", "audio"))
+        self.has_other_answer |= isinstance(message.get("content"), list)
+        self._think(texts["reasoning"])
         if texts["content"].strip() or entries:
             # Something follows the reasoning, so a call in it was only a draft.
             self._end_thought("length", may_lift=False)
         self._hear(self._content.feed(texts["content"]), is_thought=False)
         for entry in entries:
             self._add_entry(entry)
+
+    def _think(self, text: str) -> None:
+        said, (opener, closer) = self._said["reasoning"], self.dialect.reasoning_markers
+        if self._thought is None:
+            # The parser would take blank space after the opener for framing.
+            said.append(text.removesuffix(text.lstrip()))
+            if not (text := text.lstrip()):
+                return
+            self._thought, self._thought_at = _Field(self.dialect, self._tools, opener), len(said)
+        if closer in "".join(self._thought.texts[-len(closer) :])[1 - len(closer) :] + text:
+            # The upstream has said where the reasoning ends, so this closer is a quotation.
+            whole = "".join(self._thought.texts) + text
+            said.append(whole[sum(map(len, said[self._thought_at :])) :])
+            self._thought = None
+        elif text:
+            self._hear(self._thought.feed(text), is_thought=True)
 
     def take(self) -> dict[str, str]:
         """Return the text that has been released since the last time."""
@@ -124,10 +131,12 @@ class Mender:
 
     def _add_entry(self, entry: Mapping[str, Any]) -> None:
         known, function = self._upstream_calls, entry.get("function") or {}
-        # Some servers give no index, or the same one to each call, and then a new id starts a new call.
         same_index = [key for key in known if key[0] == entry.get("index")]
-        is_new = not same_index or (entry.get("id") or None) not in (None, same_index[-1][1])
-        is_new |= "index" not in entry and bool(function.get("name"))
+        is_new = not same_index
+        # Some servers give no index, or the same one to each call. Then a name begins the next call.
+        if same_index and function.get("name"):
+            arguments = "".join(known[same_index[-1]].get("function", {}).get("arguments", ()))
+            is_new = (entry.get("id") or None) not in (None, same_index[-1][1]) or is_json_object(arguments)
         whole = known.setdefault(
             (entry.get("index"), entry.get("id"), len(known)) if is_new else same_index[-1], {}
         )
@@ -145,24 +154,39 @@ class Mender:
         events, part = self._content.finish(reason)
         self._end_thought(reason, may_lift=not self._upstream_calls and not part.output.strip())
         self._hear(events, is_thought=False)
+        if any(issue.code == "orphan_reasoning_closer" for issue in part.turn.problems):
+            part = self._with_open_reasoning(part)
         self.parts.append(part)
         leaked = [call for part in self.parts for call in part.turn.tool_calls]
         rejected = [region for part in self.parts for region in part.turn.rejected]
         problems = tuple(issue for part in self.parts for issue in part.turn.problems)
-        self.has_changed_calls = bool(leaked)
+        self.has_changed_calls |= bool(leaked)
         for judged, entry in self._judge_upstream_calls():
             if isinstance(judged, Rejected):
                 rejected.append(judged)
             else:
                 self.calls.append((judged, entry))
             self.has_changed_calls |= isinstance(judged, Rejected) or bool(judged.repairs)
-        parsed = [(call.name, call.arguments) for call, _ in self.calls]
-        self.calls += [(_lifted(call), {}) for call in leaked if (call.name, call.arguments) not in parsed]
+        parsed = [_gist(call) for call, _ in self.calls]
+        lifted = [(_lifted(call), dict[str, Any]()) for call in leaked if _gist(call) not in parsed]
+        self.calls += lifted if self._parallel else lifted[: not self.calls]
         calls = tuple(_numbered(call, index) for index, (call, _) in enumerate(self.calls))
         content, reasoning = ("".join(self._said[name]) for name in ("content", "reasoning"))
         return Turn(
             content, reasoning, calls, tuple(rejected), problems, self._verdict(content, calls, rejected)
         )
+
+    def _with_open_reasoning(self, part: Parsed) -> Parsed:
+        """Read the content again, now that a closer has shown its start to be reasoning."""
+        opener = self.dialect.reasoning_markers[0]
+        turn = parse(part.output, self.dialect, self._tools, prompt=opener, reason=part.reason)
+        # A closer with no answer after it is mere debris, unless it puts a call in doubt.
+        if not (turn.content or turn.tool_calls or part.turn.tool_calls) or any(self._heard["reasoning"]):
+            return part
+        if not any(self._told.values()):
+            self._said = {"content": [turn.content], "reasoning": [turn.reasoning]}
+        self.has_changed_calls = True
+        return part._replace(prompt=opener, turn=turn)
 
     def _judge_upstream_calls(self) -> Iterator[tuple[ToolCall | Rejected, dict[str, Any]]]:
         for entry in self._upstream_calls.values():
@@ -211,6 +235,14 @@ class Mender:
         )
         is_same = all("".join(self._said[name]) == "".join(heard) for name, heard in self._heard.items())
         return is_same and not has_faults and not self.has_changed_calls
+
+
+def _gist(call: ToolCall) -> tuple[str, dict[str, str]]:
+    """What stays the same when two parsers read one call: they differ in blank space, nulls and types."""
+    texts = {
+        key: value if isinstance(value, str) else json.dumps(value) for key, value in call.arguments.items()
+    }
+    return call.name, {key: "".join(text.split()) for key, text in texts.items() if text != "null"}
 
 
 def _lifted(call: ToolCall) -> ToolCall:

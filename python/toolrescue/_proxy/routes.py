@@ -58,7 +58,8 @@ class _Proxy:
     async def chat(self, request: Request) -> Response:
         exchange = Exchange(await request.body(), self._options, self.metrics)
         response = await self._upstream.send(request, exchange.body, will_read=True)
-        if _is_stream(response):
+        exchange.is_streamed = _is_stream(response)
+        if exchange.is_streamed:
             return _like(
                 response, wire.event_stream(self._stream(request, exchange, response)), b"content-encoding"
             )
@@ -70,8 +71,11 @@ class _Proxy:
         """Return the response to a second try, if one is due and the upstream takes it."""
         if (body := exchange.second_try(turn, mender)) is None:
             return None
-        response = await self._upstream.send(request, body, will_read=True)
-        if response.status_code != 200:
+        try:
+            response = await self._upstream.send(request, body, will_read=True)
+        except RequestError:
+            return None
+        if response.status_code != 200 or _is_stream(response) != exchange.is_streamed:
             return None
         exchange.abandon(turn, mender)
         return response
@@ -108,14 +112,14 @@ class _Proxy:
                     break
         except RequestError as failure:
             error = failure
+        except (ValueError, TypeError, AttributeError) as failure:
+            raise cut_off(f"a chunk is malformed ({failure})") from None
         if not stream.is_whole():
-            stream.finish("length")
-            yield b"".join(choice.text_so_far() for choice in stream.choices.values())
+            yield stream.give_up()
             if not stream.has_failed:
                 raise error
             yield stream.trailer
             return
-        stream.finish()
         for choice in stream.choices.values():
             assert choice.turn is not None
             if again := await self._ask_again(request, exchange, choice.turn, choice.mender):

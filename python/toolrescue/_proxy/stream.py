@@ -1,5 +1,6 @@
 """Mends a stream. A chunk waits until the parser has released its text, and then goes on as it came."""
 
+import json
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -28,7 +29,8 @@ class _Chunk(NamedTuple):
         return self.choice.get("delta") or {}
 
     def changed(self, delta: dict[str, Any], finish_reason: Any = None) -> dict[str, Any]:
-        return {**self.document, "choices": [{**self.choice, "delta": delta, "finish_reason": finish_reason}]}
+        kept = {key: value for key, value in self.document.items() if key != "usage" or finish_reason}
+        return {**kept, "choices": [{**self.choice, "delta": delta, "finish_reason": finish_reason}]}
 
 
 class ChoiceStream:
@@ -130,10 +132,8 @@ class Stream:
     def feed(self, event: bytes) -> bytes:
         data = b"\n".join(line[5:].strip() for line in event.splitlines() if line.startswith(b"data:"))
         self.is_done |= data == b"[DONE]"
-        try:
-            document = orjson.loads(data)
-        except orjson.JSONDecodeError:
-            document = None
+        self.has_failed |= event.startswith(b"error:")
+        document: Any = _load(data) if data and not self.is_done else None
         match document:
             case {"choices": [dict(), *others] as choices} if not document.get("error"):
                 if not others and not self._is_sequel:
@@ -169,9 +169,19 @@ class Stream:
         return self.choices[index].feed(event, document)
 
     def is_whole(self) -> bool:
-        return not self.has_failed and (self.is_done or (self._has_finished and not self._open))
+        return not self.has_failed and self._has_finished and not self._open
 
-    def finish(self, reason: Any = None) -> None:
+    def give_up(self) -> bytes:
+        """Return the text that is still held. No call of a stream that was cut is sent."""
         for choice in self.choices.values():
             if choice.turn is None:
-                choice.finish(reason)
+                choice.finish("length")
+        return b"".join(choice.text_so_far() for choice in self.choices.values())
+
+
+def _load(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        # Servers in Python write infinities and halves of surrogate pairs.
+        return json.loads(data)

@@ -1,5 +1,6 @@
 """A chat handler that makes llama-cpp-python return real `tool_calls`. It needs the extra `llama-cpp`."""
 
+import random
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -44,6 +45,10 @@ class ChatHandler:
                     f"toolrescue's chat handler cannot combine {foreign[0]} with tools; leave one out"
                 )
             return own(llama=llama, **request)
+        if request.get("seed") is None:
+            # As the library does: repeatable after `set_seed`, and different for each request.
+            llama.set_seed(random.Random(llama._seed).getrandbits(31))
+            request["seed"] = llama._seed
         chat = self._chat(llama)
         try:
             reply = Reply(

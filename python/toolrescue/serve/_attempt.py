@@ -49,8 +49,8 @@ class Attempt:
         # The token that was settled last may have ended in the start of the opener.
         text = self._decode(self.tokens[max(self.settled - 1, 0) :])
         start, trigger = max((text.rfind(trigger), trigger) for trigger in self._task.lazy.triggers)
-        is_in_sentence = trigger.startswith((b"<", b"[")) and text[:start].endswith((b" ", b'"', b"'"))
-        if start > 0 and is_in_sentence and not text[start + len(trigger) :].strip() and self.settled:
+        is_in_sentence = start > 0 and self.settled and not text[:start].endswith((b"\n", b">"))
+        if is_in_sentence and not text[start + len(trigger) :].strip():
             # It may be a mention, which the grammar would turn into a call. The next token tells.
             return
         self._may_arm = False

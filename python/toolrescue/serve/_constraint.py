@@ -41,7 +41,7 @@ class Constraint:
         """Move past `token` if it is allowed. llama.cpp would abort the process on one that is not."""
         is_allowed = self.allows(token)
         if is_allowed:
-            self._has_just_closed_string = self._tokens.pieces[token].endswith(b'"') and self._is_in_string()
+            self._has_just_closed_string = self._tokens.pieces[token].endswith(b'"') and self.is_in_string()
             self._sampler.accept(token)
         return is_allowed
 
@@ -49,10 +49,10 @@ class Constraint:
         """Whether the token was refused for going on with a string after a quote that lacks its escape."""
         piece = self._tokens.pieces[refused]
         if self._has_just_closed_string:
-            return _TEXT_AFTER_QUOTE.match(b'"' + piece) is not None and refused not in self._tokens.ends
-        return _TEXT_AFTER_QUOTE.search(piece) is not None and self._is_in_string()
+            return _TEXT_AFTER_QUOTE.match(b'"' + piece) is not None
+        return _TEXT_AFTER_QUOTE.search(piece) is not None and self.is_in_string()
 
-    def _is_in_string(self) -> bool:
+    def is_in_string(self) -> bool:
         return self.allows(self._tokens.filler)
 
     def allowed(self, ids: Sequence[int]) -> list[int]:

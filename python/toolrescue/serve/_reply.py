@@ -10,6 +10,7 @@ from ..openai import Completion, report
 from ._attempt import Attempt
 from ._calibration import Calibration, LookAside
 from ._chat import Task
+from ._constraint import Constraint
 from ._sampling import Logits, Sampler
 from ._stop import StopFilter
 
@@ -57,10 +58,10 @@ class Reply:
         self._sampler = Sampler(
             task.request, len(task.chat.tokens.pieces), task.chat.settings.call_temperature
         )
-        self._stops, self._calibration = StopFilter(task.request.stop), Calibration(task)
+        self._stops, self._calibration = StopFilter(task.request.stop, task.offer.parallel), Calibration(task)
         self._abandoned: Turn | None = None
         self._banned_next: set[int] = set()
-        self._may_end = True
+        self._may_end, self._has_called = True, False
         self._generated = 0
         self.cached_tokens = 0
         self.seconds = 0.0
@@ -94,8 +95,7 @@ class Reply:
         token = self._sampler.draw(self._sampler.weigh(logits, banned), is_careful)
         start = time.perf_counter()
         if constraint and not constraint.take(token):
-            if self._chat.settings.rescue and not self._abandoned and constraint.would_cut_string(token):
-                # To force the string shut would make a valid, wrong call. The salvage can read the quote.
+            if self._must_yield_to(token, constraint):
                 self._attempt.constraint = None
             else:
                 allowed = constraint.likeliest(self._sampler.weigh(logits, banned))
@@ -105,12 +105,21 @@ class Reply:
         self._sampler.accept(token)
         return token
 
+    def _must_yield_to(self, refused: int, constraint: Constraint) -> bool:
+        """Whether to overrule the model here could make a valid, wrong call."""
+        if refused in self._chat.tokens.ends:
+            # It would be a second call that the model did not go through with, or a value that it gave up.
+            return self._has_called or (constraint.is_in_string() and not self._abandoned)
+        # To force the string shut would keep half of it. The salvage can read the quote.
+        return self._chat.settings.rescue and not self._abandoned and constraint.would_cut_string(refused)
+
     def _read(self, token: int) -> list[Event]:
         attempt = self._attempt
         read = attempt.feed(token)
         events = self._stops.filter(read)
         self._may_end |= bool(read) and attempt.state != "reasoning"
-        has_last_call = not self.task.offer.parallel and any(isinstance(event, ToolCall) for event in read)
+        self._has_called |= any(isinstance(event, ToolCall) for event in read)
+        has_last_call = self._has_called and not self.task.offer.parallel
         if self._stops.has_hit or (has_last_call and attempt.constraint is None):
             return events + self._end("stop")
         if marker := self._end_marker():
@@ -151,6 +160,8 @@ class Reply:
         if self._abandoned or not (settings.resume and settings.grammar and has_room):
             return False
         if turn.verdict not in ("silent", "stalled", "truncated", "rejected"):
+            return False
+        if self._has_called and any(region.name is None for region in turn.rejected):
             return False
         if failed.call_at is not None and turn.verdict != "silent":
             self._attempt = failed.rewound_to_call()

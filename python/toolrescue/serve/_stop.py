@@ -1,4 +1,4 @@
-"""Stop sequences. They apply to content alone, so one cannot cut a call or the reasoning."""
+"""Where a request wants the turn to end: at a stop sequence in the content, or before a second call."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,17 +7,19 @@ from .._types import Event
 
 
 class StopFilter:
-    def __init__(self, stops: Sequence[str]) -> None:
+    def __init__(self, stops: Sequence[str], parallel: bool) -> None:
+        self._parallel = parallel
         self._stops, self._held = stops, ""
         self._sent = self._calls = 0
         self.has_hit = False
 
     def filter(self, events: Iterable[Event]) -> list[Event]:
         """Return the events before a stop sequence. What may be the start of one is held back."""
-        if not self._stops:
+        if not self._stops and self._parallel:
             return list(events)
         passed: list[Event] = []
         for event in events:
+            self.has_hit |= isinstance(event, ToolCall) and self._calls > 0 and not self._parallel
             if self.has_hit:
                 break
             if isinstance(event, Content):
