@@ -15,12 +15,14 @@ from transformers.utils.chat_parsing.response_parser import ResponseParser
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.parser import ParserManager
 from vllm.plugins import load_general_plugins
+from vllm.tokenizers import get_tokenizer
 from workloads import TOOLS, Workload, tokenizer
 
 load_plugins()
 load_general_plugins()
 TOOLSET = toolrescue.Toolset(TOOLS)
 VOCABULARY = toolrescue.Vocabulary.from_huggingface(tokenizer())
+VLLM_TOKENIZER = get_tokenizer(tokenizer().name_or_path)
 VLLM_REQUEST = ChatCompletionRequest(messages=[], model="m", tools=TOOLS)
 SGLANG_TOOLS = [Tool(**tool) for tool in TOOLS]
 PROMPT = "<|im_start|>assistant\n"
@@ -73,7 +75,7 @@ def vllm_class(tool_parser: str, reasoning_parser: str | None) -> Any:
 
 def vllm(workload: Workload, prefix: str = "") -> Reader:
     reasoning = f"{prefix}qwen3" if workload.name == "reasoning" else None
-    parser = vllm_class(prefix + workload.dialect, reasoning)(tokenizer(), VLLM_REQUEST.tools)
+    parser = vllm_class(prefix + workload.dialect, reasoning)(VLLM_TOKENIZER, VLLM_REQUEST.tools)
 
     def feed(token: tuple[str, list[int]], finished: bool = False) -> Any:
         return parser.parse_delta(*token, VLLM_REQUEST, PROMPT_IDS, finished=finished)

@@ -149,9 +149,13 @@ def one_shot() -> None:
 
 def rescue() -> None:
     table("Rescue of a broken 40 KB call, µs", ["Dialect", "Fault", "toolrescue", "json-repair", "Ratio"])
-    broken = call("a brace and quotes", "hermes", sized(SOURCE, 40), is_broken=True)
-    sound = call("raw newlines", "hermes", sized(SOURCE.replace("\\", "").replace('"', "'"), 40))
-    for workload in (broken, sound._replace(text=sound.text.replace("\\n", "\n"))):
+    sound = call("", "hermes", sized(SOURCE, 40))
+    faults = {
+        "a missing brace": sound.text.replace('"}}\n', '"}\n'),
+        "a trailing comma": sound.text.replace('"}}\n', '",}}\n'),
+        "single quotes": sound.text.replace('"notes.txt"', "'notes.txt'"),
+    }
+    for workload in (sound._replace(name=fault, text=text) for fault, text in faults.items()):
         body = workload.text.removeprefix("<tool_call>\n").removesuffix("\n</tool_call>")
         assert parse(workload).tool_calls[0].arguments == workload.arguments
         ours, theirs = (
@@ -180,11 +184,12 @@ class _MallocInfo(ctypes.Structure):
     _fields_ = [("counts", ctypes.c_size_t * 10)]
 
 
+_mallinfo = ctypes.CFUNCTYPE(_MallocInfo)(("mallinfo2", ctypes.CDLL(None)))
+
+
 def allocated() -> int:
     """Return the bytes that glibc has handed out, on the heap and in mappings."""
-    mallinfo = ctypes.CDLL(None).mallinfo2
-    mallinfo.restype = _MallocInfo
-    counts = mallinfo().counts
+    counts = _mallinfo().counts
     return int(counts[7] + counts[4])
 
 

@@ -89,14 +89,20 @@ pub(super) fn items<'py>(collection: &Bound<'py, PyAny>, expected: &str) -> PyRe
     }
 }
 
-/// Plain data as JSON.
-pub(super) fn json(value: &Bound<PyAny>, depth: usize) -> PyResult<Json> {
+/// A tool's definition as JSON. Descriptions are most of one and play no part here, so they are left out,
+/// except from what `is_literal`.
+pub(super) fn json(value: &Bound<PyAny>, depth: usize, is_literal: bool) -> PyResult<Json> {
     let members = |pairs: &mut dyn Iterator<Item = (Bound<PyAny>, Bound<PyAny>)>| {
-        let member = |(key, value): (Bound<PyAny>, Bound<PyAny>)| {
+        let mut members = Vec::with_capacity(pairs.size_hint().0);
+        for (key, value) in pairs {
             let key = key.cast_into::<PyString>().or_else(|other| other.into_inner().str())?;
-            Ok((text(&key)?.into_owned(), json(&value, depth + 1)?))
-        };
-        pairs.map(member).collect::<PyResult<_>>().map(Json::Object)
+            let key = text(&key)?;
+            if is_literal || key != "description" || !value.is_instance_of::<PyString>() {
+                let value = json(&value, depth + 1, is_literal || key == "const" || key == "enum")?;
+                members.push((key.into_owned(), value));
+            }
+        }
+        Ok(Json::Object(members))
     };
     if let Ok(string) = value.cast::<PyString>() {
         Ok(Json::String(text(string)?.into_owned()))
@@ -107,7 +113,11 @@ pub(super) fn json(value: &Bound<PyAny>, depth: usize) -> PyResult<Json> {
     } else if let Ok(dict) = value.cast::<PyDict>() {
         members(&mut dict.iter())
     } else if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
-        value.try_iter()?.map(|item| json(&item?, depth + 1)).collect::<PyResult<_>>().map(Json::Array)
+        value
+            .try_iter()?
+            .map(|item| json(&item?, depth + 1, is_literal))
+            .collect::<PyResult<_>>()
+            .map(Json::Array)
     } else if value.is_none() {
         Ok(Json::Null)
     } else if let Ok(flag) = value.cast::<PyBool>() {

@@ -137,7 +137,7 @@ impl Toolset {
         }
         let definitions = convert::items(tools, "tools must be a Toolset or a list of tool definitions")?;
         let convert = |(position, definition)| {
-            convert::json(definition, 0).map_err(|error| {
+            convert::json(definition, 0, false).map_err(|error| {
                 PyErr::from_type(
                     error.get_type(tools.py()),
                     format!("tools[{position}]: {}", error.value(tools.py())),

@@ -91,8 +91,12 @@ impl<'a> Salvage<'a> {
             let cost = 1 + (found - std::mem::replace(&mut previous, *found)) / 64;
             fuel.spend(cost)
         };
-        memchr::memchr_iter(b'<', &text.as_bytes()[start..])
+        let rest = if fuel.is_spent() { &[] } else { &text.as_bytes()[start..] };
+        // The search past the last tag costs too.
+        memchr::memchr_iter(b'<', rest)
+            .chain([rest.len()])
             .take_while(paid)
+            .filter(move |&found| found < rest.len())
             .filter_map(move |found| Some((start + found, Markup::at(text, start + found, syntax)?)))
     }
 

@@ -38,7 +38,13 @@ fn case(line: &Value) -> Case {
     let tools = line["tools"].as_array().map(|tools| Toolset::new(tools).unwrap());
     let plain = Setup::plain(text("dialect").parse().unwrap(), tools);
     let setup = Setup { prompt: text("prompt"), reason: text("finish").parse().unwrap(), ..plain };
-    Case { id: text("id"), setup, tools: line["tools"].clone(), output: text("output"), expect: line["expect"].clone() }
+    Case {
+        id: text("id"),
+        setup,
+        tools: line["tools"].clone(),
+        output: text("output"),
+        expect: line["expect"].clone(),
+    }
 }
 
 /// What the events of a turn add up to.
@@ -68,7 +74,14 @@ impl Told {
 impl Setup {
     /// For a turn that the model ended itself.
     pub fn plain(dialect: Dialect, tools: Option<Toolset>) -> Self {
-        Self { dialect, tools, prompt: String::new(), reason: Reason::Stop, policy: Policy::default(), deltas: false }
+        Self {
+            dialect,
+            tools,
+            prompt: String::new(),
+            reason: Reason::Stop,
+            policy: Policy::default(),
+            deltas: false,
+        }
     }
 
     /// Parses `output` in chunks of `size` bytes, and checks that the events add up to the turn.

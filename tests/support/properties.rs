@@ -52,7 +52,9 @@ fn dialect(number: u8) -> Dialect {
 fn any<'a>(value: &'a Value, holds: &impl Fn(Option<&'a str>, &'a Value) -> bool) -> bool {
     match value {
         Value::Array(items) => items.iter().any(|item| holds(None, item) || any(item, holds)),
-        Value::Object(members) => members.iter().any(|(key, member)| holds(Some(key), member) || any(member, holds)),
+        Value::Object(members) => {
+            members.iter().any(|(key, member)| holds(Some(key), member) || any(member, holds))
+        }
         _ => false,
     }
 }
@@ -84,17 +86,31 @@ pub fn fragmentation(bytes: &[u8]) {
 /// The strict reader takes the objects that `serde_json` takes, with the same values.
 pub fn strict_json(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(Input::new(bytes).text) else { return };
-    let turn = Setup::plain("mistral".parse().unwrap(), None).parse(format!("[TOOL_CALLS]f[ARGS]{text}").as_bytes(), 5);
-    let whole = turn.tool_calls.first().filter(|call| call.raw.len() == "[TOOL_CALLS]f[ARGS]".len() + text.trim_end_matches([' ', '\t', '\r', '\n']).len());
+    let turn = Setup::plain("mistral".parse().unwrap(), None)
+        .parse(format!("[TOOL_CALLS]f[ARGS]{text}").as_bytes(), 5);
+    let whole = turn.tool_calls.first().filter(|call| {
+        call.raw.len() == "[TOOL_CALLS]f[ARGS]".len() + text.trim_end_matches([' ', '\t', '\r', '\n']).len()
+    });
     match (serde_json::from_str::<Map<String, Value>>(text), whole) {
-        (Ok(theirs), Some(ours)) => assert_eq!(serde_json::from_str::<Value>(&ours.arguments_json).unwrap(), json!(theirs)),
+        (Ok(theirs), Some(ours)) => {
+            assert_eq!(serde_json::from_str::<Value>(&ours.arguments_json).unwrap(), json!(theirs))
+        }
         (Ok(theirs), None) => {
             // `serde_json` keeps the last of two equal keys, where we refuse to choose.
-            let count_keys = |json: &str| json.replace("\\\\", "").replace("\\\"", "").split('"').step_by(2).filter(|gap| gap.contains(':')).count();
+            let count_keys = |json: &str| {
+                json.replace("\\\\", "")
+                    .replace("\\\"", "")
+                    .split('"')
+                    .step_by(2)
+                    .filter(|gap| gap.contains(':'))
+                    .count()
+            };
             assert!(count_keys(text) > count_keys(&json!(theirs).to_string()), "{turn:?}");
         }
         // We keep the digits of a number that no float can hold, and allow one more level.
-        (Err(why), Some(_)) => assert!(["number out of range", "recursion limit"].iter().any(|known| why.to_string().starts_with(known))),
+        (Err(why), Some(_)) => assert!(
+            ["number out of range", "recursion limit"].iter().any(|known| why.to_string().starts_with(known))
+        ),
         (Err(_), None) => {}
     }
 }
@@ -112,18 +128,32 @@ pub fn round_trip(bytes: &[u8]) {
     if text.iter().filter(|byte| b"[{".contains(byte)).count() > 100 || !can_express(dialect, &arguments) {
         return;
     }
-    let properties: Map<_, _> = arguments.iter().map(|(key, value)| (key.clone(), json!({"type": type_name(value)}))).collect();
+    let properties: Map<_, _> =
+        arguments.iter().map(|(key, value)| (key.clone(), json!({"type": type_name(value)}))).collect();
     let tools = Toolset::new(&[json!({"name": "f", "parameters": {"properties": properties}})]).unwrap();
     let turn = Setup::plain(dialect, Some(tools)).parse(render(dialect.name(), &arguments).as_bytes(), 3);
-    assert_eq!((turn.verdict, turn.tool_calls.len(), turn.content.as_str()), (Verdict::Ok, 1, ""), "{dialect}: {turn:?}");
+    assert_eq!(
+        (turn.verdict, turn.tool_calls.len(), turn.content.as_str()),
+        (Verdict::Ok, 1, ""),
+        "{dialect}: {turn:?}"
+    );
     assert_eq!(turn.tool_calls[0].arguments(), serde_json::from_str::<Value>(&whole.to_string()).unwrap());
 }
 
 /// Bare keys are words, and text without escapes cannot hold what would end it or begin the next value.
 fn can_express(dialect: Dialect, arguments: &Map<String, Value>) -> bool {
-    let is_word = |key: &str| (1..64).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_word = |key: &str| {
+        (1..64).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
     let forbidden: &[&str] = match dialect.name() {
-        "gemma4" => return !any(&json!(arguments), &|key, value| key.is_some_and(|key| !is_word(key)) || value.as_str().is_some_and(|text| format!("{text}<").contains("<|\"|") || text.ends_with("<|\"|"))),
+        "gemma4" => {
+            return !any(&json!(arguments), &|key, value| {
+                key.is_some_and(|key| !is_word(key))
+                    || value
+                        .as_str()
+                        .is_some_and(|text| format!("{text}<").contains("<|\"|") || text.ends_with("<|\"|"))
+            });
+        }
         "pythonic" => return arguments.keys().all(|key| is_word(key)),
         "qwen3_xml" | "minimax" => &["<parameter", "</parameter"],
         "deepseek_dsml" => &["parameter"],
@@ -133,7 +163,9 @@ fn can_express(dialect: Dialect, arguments: &Map<String, Value>) -> bool {
     };
     arguments.iter().all(|(key, value)| {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let holds_tag_of = |other: &String| ["\n<", "\n"].iter().any(|start| format!("\n{text}").contains(&format!("{start}{other}>")));
+        let holds_tag_of = |other: &String| {
+            ["\n<", "\n"].iter().any(|start| format!("\n{text}").contains(&format!("{start}{other}>")))
+        };
         is_word(key)
             && !format!("{text}</").contains("</</")
             && !forbidden.iter().any(|markup| text.contains(markup))
@@ -146,15 +178,23 @@ pub fn rescued_values(bytes: &[u8]) {
     let Input { case, setup, text, .. } = Input::new(bytes);
     let written = setup.prompt.clone() + &String::from_utf8_lossy(text);
     for call in setup.parse(text, usize::MAX).tool_calls.iter().filter(|call| !call.repairs.is_empty()) {
-        let mut functions = case.tools.as_array().unwrap().iter().map(|tool| tool.get("function").unwrap_or(tool));
+        let mut functions =
+            case.tools.as_array().unwrap().iter().map(|tool| tool.get("function").unwrap_or(tool));
         let schema = &functions.find(|function| function["name"] == call.name).unwrap()["parameters"];
         let arguments = call.arguments();
-        assert!(jsonschema::validator_for(schema).map_or(true, |validator| validator.is_valid(&arguments)), "{call:?}");
+        assert!(
+            jsonschema::validator_for(schema).map_or(true, |validator| validator.is_valid(&arguments)),
+            "{call:?}"
+        );
         // Escapes aside, a string is a stretch of the output.
         let is_invented = |_, value: &Value| match value.as_str() {
             Some(text) if written.contains('\\') => {
-                let has_codes = written.split('\\').skip(1).any(|escape| escape.starts_with(|c: char| "uUx\n".contains(c) || c.is_ascii_digit()));
-                !has_codes && text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| !written.contains(word))
+                let has_codes = written
+                    .split('\\')
+                    .skip(1)
+                    .any(|escape| escape.starts_with(|c: char| "uUx\n".contains(c) || c.is_ascii_digit()));
+                !has_codes
+                    && text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| !written.contains(word))
             }
             Some(text) => !written.contains(text),
             None => false,
@@ -174,10 +214,19 @@ pub fn schemas(bytes: &[u8]) {
     options.format = format;
     if let Ok(grammar) = dialect.grammar(&tools, options) {
         assert!(grammar.text.len() < 16 << 20);
-        assert!(format != GrammarFormat::Gbnf || grammar.text.lines().all(|rule| rule.split_once(" ::= ").is_some_and(|(_, body)| !body.is_empty())), "{}", grammar.text);
+        assert!(
+            format != GrammarFormat::Gbnf
+                || grammar
+                    .text
+                    .lines()
+                    .all(|rule| rule.split_once(" ::= ").is_some_and(|(_, body)| !body.is_empty())),
+            "{}",
+            grammar.text
+        );
     }
     let arguments = json!({"a": {"a": {"a": [["1"]], "b": "x"}, "b": [{"a": null}]}, "b": "[1]"});
-    let turn = Setup::plain(dialect, Some(tools)).parse(render(dialect.name(), arguments.as_object().unwrap()).as_bytes(), 64);
+    let turn = Setup::plain(dialect, Some(tools))
+        .parse(render(dialect.name(), arguments.as_object().unwrap()).as_bytes(), 64);
     assert_eq!(turn.tool_calls.len(), 1);
 }
 
@@ -193,13 +242,22 @@ fn schema_from(bytes: &mut impl Iterator<Item = u8>, depth: usize) -> Value {
         let (keyword, value) = match byte % 16 {
             1 => ("type", json!(TYPES[pick % 7])),
             2 | 3 => ("$ref", json!(PLACES[pick % 6])),
-            4..=6 => (["properties", "$defs"][pick % 2], KEYS[..=pick / 4].iter().map(|key| (*key, inner())).collect()),
-            7 | 8 => (["anyOf", "oneOf", "allOf", "prefixItems"][pick % 4], (0..=pick / 4).map(|_| inner()).collect()),
+            4..=6 => (
+                ["properties", "$defs"][pick % 2],
+                KEYS[..=pick / 4].iter().map(|key| (*key, inner())).collect(),
+            ),
+            7 | 8 => (
+                ["anyOf", "oneOf", "allOf", "prefixItems"][pick % 4],
+                (0..=pick / 4).map(|_| inner()).collect(),
+            ),
             9 | 10 => (["items", "additionalProperties", "not", "if", "then", "contains"][pick % 6], inner()),
             11 => ("required", json!(KEYS[..pick % 5])),
             12 => ("enum", json!([json!(KEYS[pick % 4]), json!(pick), json!({"a": [null]})][..pick % 4])),
             13 => (["minItems", "maxItems"][pick % 2], json!([0, 2, 40, u64::MAX][pick / 4])),
-            14 => (["nullable", "additionalProperties", "items", "unevaluatedProperties"][pick % 4], json!(pick < 8)),
+            14 => (
+                ["nullable", "additionalProperties", "items", "unevaluatedProperties"][pick % 4],
+                json!(pick < 8),
+            ),
             _ => ("pattern", json!(["(a*)*b", "(?=a)", "a{1000}{1000}", "["][pick % 4])),
         };
         schema.insert(keyword.to_owned(), value);

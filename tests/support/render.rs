@@ -10,7 +10,9 @@ fn gemma(value: &Value) -> String {
     match value {
         Value::String(text) => format!("<|\"|>{text}<|\"|>"),
         Value::Array(items) => format!("[{}]", joined(items, gemma)),
-        Value::Object(members) => format!("{{{}}}", joined(members, |(key, value)| format!("{key}:{}", gemma(value)))),
+        Value::Object(members) => {
+            format!("{{{}}}", joined(members, |(key, value)| format!("{key}:{}", gemma(value))))
+        }
         scalar => scalar.to_string(),
     }
 }
@@ -20,7 +22,9 @@ fn python(value: &Value) -> String {
         Value::Null => "None".into(),
         Value::Bool(flag) => if *flag { "True" } else { "False" }.into(),
         Value::Array(items) => format!("[{}]", joined(items, python)),
-        Value::Object(members) => format!("{{{}}}", joined(members, |(key, value)| format!("{}:{}", json!(key), python(value)))),
+        Value::Object(members) => {
+            format!("{{{}}}", joined(members, |(key, value)| format!("{}:{}", json!(key), python(value))))
+        }
         other => other.to_string(),
     }
 }
@@ -52,13 +56,20 @@ pub fn render(dialect: &str, arguments: &Map<String, Value>) -> String {
         "gemma4" => format!("<|tool_call>call:f{}<tool_call|>", gemma(&body)),
         "deepseek_dsml" => {
             let tags = tags(|key, text, value| {
-                format!("<｜DSML｜parameter name=\"{key}\" string=\"{}\">{text}</｜DSML｜parameter>\n", value.is_string())
+                format!(
+                    "<｜DSML｜parameter name=\"{key}\" string=\"{}\">{text}</｜DSML｜parameter>\n",
+                    value.is_string()
+                )
             });
-            format!("<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"f\">\n{tags}</｜DSML｜invoke>\n</｜DSML｜tool_calls>")
+            format!(
+                "<｜DSML｜tool_calls>\n<｜DSML｜invoke name=\"f\">\n{tags}</｜DSML｜invoke>\n</｜DSML｜tool_calls>"
+            )
         }
         "json_array" => format!("[{{\"tool\": \"f\", \"args\": {body}}}]"),
         "deepseek_v3" => {
-            format!("<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{body}<｜tool▁call▁end｜><｜tool▁calls▁end｜>")
+            format!(
+                "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>f<｜tool▁sep｜>{body}<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
+            )
         }
         "glm" => {
             let tags = tags(|key, text, _| format!("<arg_key>{key}</arg_key><arg_value>{text}</arg_value>"));
@@ -69,19 +80,26 @@ pub fn render(dialect: &str, arguments: &Map<String, Value>) -> String {
             format!("<minimax:tool_call>\n<invoke name=\"f\">\n{tags}</invoke>\n</minimax:tool_call>")
         }
         "kimi_k2" => {
-            let call = format!("<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{body}<|tool_call_end|>");
+            let call = format!(
+                "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{body}<|tool_call_end|>"
+            );
             format!("<|tool_calls_section_begin|>{call}<|tool_calls_section_end|>")
         }
         "kimi_k3" => {
             let tags = tags(|key, text, value| {
-                format!("<|open|>argument key=\"{key}\" type=\"{}\"<|sep|>{text}<|close|>argument<|sep|>", type_name(value))
+                format!(
+                    "<|open|>argument key=\"{key}\" type=\"{}\"<|sep|>{text}<|close|>argument<|sep|>",
+                    type_name(value)
+                )
             });
             let call = format!("<|open|>call tool=\"f\" index=\"1\"<|sep|>{tags}<|close|>call<|sep|>");
             format!("<|open|>tools<|sep|>{call}<|close|>tools<|sep|>")
         }
         "mistral" => format!("[TOOL_CALLS]f[ARGS]{body}"),
         "llama3_json" => format!("{{\"name\": \"f\", \"parameters\": {body}}}"),
-        "pythonic" => format!("[f({})]", joined(arguments, |(key, value)| format!("{key}={}", python(value)))),
+        "pythonic" => {
+            format!("[f({})]", joined(arguments, |(key, value)| format!("{key}={}", python(value))))
+        }
         "harmony" => format!("<|channel|>commentary to=functions.f <|constrain|>json<|message|>{body}"),
         other => panic!("no template for {other}"),
     }
