@@ -17,7 +17,7 @@ fn collect(parts: &[Part], pieces: &mut Vec<&'static str>) {
     for &part in parts {
         match part {
             Part::Mark(_, text) => {
-                pieces.extend(split(text).chain(text.ends_with(['>', ']']).then_some(text)))
+                pieces.extend(split(text).chain(text.ends_with(['>', ']']).then_some(text)));
             }
             Part::Text(text) | Part::Maybe(text) => pieces.extend(split(text)),
             Part::OneOf(words) => pieces.extend(words),

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::markup::Markup;
 use super::{Attempt, Setting, lenient};
-use crate::dialect::{GEMMA_QUOTE, Role, Syntax};
+use crate::dialect::{GEMMA_QUOTE, Marker, Role, Syntax};
 use crate::json::{self, Json};
 use crate::read::{CallReader, Context, Halt};
 use crate::scan::{self, Ahead};
@@ -124,7 +124,7 @@ impl<'a> Search<'a> {
         let context = Context { syntax, tools: Some(setting.gate.tools.as_ref()?), streams: false };
         let opener = syntax.markers.at(Ahead::whole(text), 0).ok()?;
         let section = opener.filter(|marker| marker.role == Role::SectionOpen);
-        let start = scan::skip_blank(text, section.map_or(0, |marker| marker.len()));
+        let start = scan::skip_blank(text, section.map_or(0, Marker::len));
         let read = |reader: &mut CallReader, end| {
             reader.read(Ahead { text: &text[start..end], is_final: false }, context)
         };

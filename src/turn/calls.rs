@@ -2,7 +2,7 @@
 
 use super::{Machine, Mode, Section, Step};
 use crate::dialect::{Role, Syntax};
-use crate::read::{CallReader, Context, Extent, Halt, Sight};
+use crate::read::{Context, Extent, Halt, Sight};
 use crate::rescue::Ruling;
 use crate::scan::{self, Ahead, More};
 use crate::{Code, Issue, ToolCall};
@@ -86,7 +86,7 @@ impl Machine {
         }
         let may_be_sound = entry.flaw.is_none() && entry.claim != Claim::Fenced && !self.is_in_open_fence();
         if may_be_sound {
-            self.mode = Mode::Call(CallReader::default(), entry);
+            self.mode = Mode::Call(Box::default(), entry);
             return 0;
         }
         self.start_holding(entry)

@@ -45,7 +45,7 @@ enum Mode {
     },
     /// At what may be a call inside reasoning.
     Draft(Draft),
-    Call(CallReader, Entry),
+    Call(Box<CallReader>, Entry),
     /// At what only the salvage can judge.
     Hold(Hold),
     /// Inside a call that has been rejected for its size.

@@ -93,7 +93,7 @@ pub fn strict_json(bytes: &[u8]) {
     });
     match (serde_json::from_str::<Map<String, Value>>(text), whole) {
         (Ok(theirs), Some(ours)) => {
-            assert_eq!(serde_json::from_str::<Value>(&ours.arguments_json).unwrap(), json!(theirs))
+            assert_eq!(serde_json::from_str::<Value>(&ours.arguments_json).unwrap(), json!(theirs));
         }
         (Ok(theirs), None) => {
             // `serde_json` keeps the last of two equal keys, where we refuse to choose.
