@@ -174,3 +174,12 @@ def test_an_unknown_python_escape_keeps_the_backslashes(written, verdict):
 def test_harmony_may_call_its_arguments_code():
     turn = damaged("harmony", RUN, "<|constrain|>json", "code")
     assert (calls(turn), turn.verdict) == ([RUN], "ok")
+
+
+@pytest.mark.parametrize("dialect", ["qwen3_xml", "deepseek_dsml", "minimax"])
+@pytest.mark.parametrize(
+    "value", ["<|sep|>ls", "ls <|close|>", "</arg_key></invoke>ls", "</invoke>a<|close|><|close|>"]
+)
+def test_another_dialects_markup_at_the_edge_of_a_value_is_text(dialect, value):
+    turn = parse(render(dialect, "run", {"cmd": value}), dialect, TOOLS, reason="stop")
+    assert (calls(turn), turn.verdict) == ([("run", {"cmd": value})], "ok")

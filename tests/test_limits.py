@@ -21,7 +21,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems do 
 @pytest.mark.parametrize(
     "job", [["large_outputs", "hermes"], ["large_outputs", "qwen3_xml"], ["wild_schemas"]], ids=" ".join
 )
-def test_a_gibibyte_is_enough(job):
+def test_two_gibibytes_are_enough(job):
     assert subprocess.check_output([*RUNAWAYS, *job], text=True) == "done\n"
 
 

@@ -168,6 +168,12 @@ impl Tags {
         opener.trim_end_matches(" name=").trim_end_matches(['=', '>'])
     }
 
+    /// The end of the opening tag, where one more of it cannot be the start of the value.
+    pub fn doubled_end(&self) -> Option<&'static str> {
+        let is_special = self.closer.ends_with("<|sep|>");
+        self.framed.then_some(">\n").or(is_special.then_some("<|sep|>"))
+    }
+
     pub fn is_key(&self, byte: u8) -> bool {
         !matches!(byte, b'<' | b'\n')
             && self.after_key[0].literal().is_some_and(|end| end.as_bytes()[0] != byte)

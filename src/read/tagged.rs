@@ -85,7 +85,9 @@ impl Tagged {
         {
             self.is_string = cursor.pass(part)?.map(|word| word == 0).or(self.is_string);
         } else {
-            if cursor.sees(if self.tags.framed { ">\n" } else { "<|sep|>" })? {
+            if let Some(end) = self.tags.doubled_end()
+                && cursor.sees(end)?
+            {
                 return Err(Halt::Broken);
             }
             (self.value_at, self.copied) = (cursor.at, 0);
@@ -180,8 +182,8 @@ impl Tagged {
         }
         let value = &text[self.value_at..closer_at];
         let holds_header = |tool: &Tool| tool.shape().keys().any(|key| raw::holds_header(value, key, false));
-        if value.ends_with("<|close|>") || value.contains('>') && call.tool(context).is_some_and(holds_header)
-        {
+        let has_doubled_closer = value.ends_with("<|close|>") && self.tags.closer.starts_with("<|close|>");
+        if has_doubled_closer || value.contains('>') && call.tool(context).is_some_and(holds_header) {
             return Err(Halt::Broken);
         }
         let value = if self.tags.framed { raw::unframe(value) } else { value };

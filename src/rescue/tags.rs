@@ -2,7 +2,7 @@
 
 use super::markup::{Kind, Markup};
 use super::{NAME_KEYS, Read, Salvage, envelope};
-use crate::dialect::Role;
+use crate::dialect::{Role, Tags};
 use crate::issue::excerpt;
 use crate::json::Members;
 use crate::read::raw;
@@ -177,9 +177,10 @@ impl<'a> Salvage<'a> {
                     || !markup.has_attribute
                         && word != "arg_value"
                         && !raw::framing(&self.text[markup.end..]).is_empty();
-                let second_end = if is_framed { ">\n" } else { "<|sep|>" };
-                let doubled =
-                    self.text[markup.end..].starts_with(second_end).then(|| second_end.trim_end().len());
+                let second_end = if is_framed { Some(">\n") } else { tags.and_then(Tags::doubled_end) };
+                let doubled = second_end
+                    .filter(|end| self.text[markup.end..].starts_with(end))
+                    .map(|end| end.trim_end().len());
                 let flaw = flaw.or(doubled.map(|_| Code::MalformedMarkup));
                 let header = Header::new(key, markup.end + doubled.unwrap_or(0), word, flaw);
                 Some(Header {

@@ -62,7 +62,7 @@ impl<'a> Salvage<'a> {
             || end.repair.is_some() && (has_orphan || ends_in_ruin(header, written))
             || has_orphan && self.holds_unclosed_tag(header, written)
             || self.ends_in_opener(written)
-            || written.starts_with("</arg_key>")
+            || header.word == "arg_value" && written.starts_with("</arg_key>")
         {
             self.at = end.resume;
             return Err(Issue::new(
@@ -134,7 +134,7 @@ impl<'a> Salvage<'a> {
     /// Whether a closer other than the header's own cannot be part of the value.
     fn is_sure_closer(&self, header: &Header, at: usize, markup: &Markup) -> bool {
         self.text[at..].starts_with(raw::CLOSER_JUNK)
-            || self.text[at..].starts_with("<|close|><|close|>")
+            || header.sigil == "<|" && self.text[at..].starts_with("<|close|><|close|>")
             || header.is_element && markup.is_exact && markup.is(Role::ValueClose)
     }
 
