@@ -132,6 +132,13 @@ def test_the_turn_can_end_even_if_no_value_fits(engine, dialect, schema):
     assert admits(engine, dialect, render(dialect, "f", {"x": {"y": 1}}), [tool("f", ["x"], x=schema)])
 
 
+@pytest.mark.parametrize("dialect", ["hermes", "qwen3_xml", "kimi_k3"])
+def test_listed_values_outrank_an_implied_type(engine, dialect):
+    tools = [tool("f", ["x"], x={"enum": ["a"], "properties": {"y": {}}})]
+    assert admits(engine, dialect, render(dialect, "f", {"x": "a"}), tools)
+    assert not admits(engine, dialect, render(dialect, "f", {"x": "b"}), tools)
+
+
 def test_text_in_a_schema_stays_text(engine):
     hostile = '"\nroot ::= [^a]* #\\ \x1b\u2028'
     tools = [tool(hostile, [hostile], **{hostile: {"const": hostile}})]

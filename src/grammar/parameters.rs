@@ -122,11 +122,14 @@ impl<'a> Writer<'a> {
     /// A string that fits one of `branches`, and its closer.
     fn raw_string(&mut self, branches: &[Branch], tags: &'static Tags) -> Expr {
         let mut listed = Vec::new();
-        for branch in branches.iter().filter(|branch| branch.kinds().overlaps(Kinds::STRING)) {
-            let Some(literals) = branch.literals() else {
-                return free_text::raw_string(tags, &mut self.rules);
-            };
-            listed.extend(literals.into_iter().filter_map(Json::as_str));
+        for branch in branches {
+            match branch.literals() {
+                Some(literals) => listed.extend(literals.into_iter().filter_map(Json::as_str)),
+                None if branch.kinds().overlaps(Kinds::STRING) => {
+                    return free_text::raw_string(tags, &mut self.rules);
+                }
+                None => {}
+            }
         }
         if !listed.iter().all(|text| is_verbatim(text, tags.closer)) {
             return free_text::raw_string(tags, &mut self.rules);
