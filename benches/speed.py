@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import functools
+import itertools
 import json
 import os
 import platform
@@ -21,11 +22,13 @@ import json_repair
 import orjson
 import peers
 import toolrescue
-from workloads import DIALECTS, SOURCE, TOOLS, Workload, call, sized, workloads
+from workloads import DIALECTS, PROSE, SOURCE, TOOLS, Workload, call, sized, workloads
 
 WORKLOADS = [workload for dialect in DIALECTS for workload in workloads(dialect)]
 # A peer that has not finished a workload in this time is given up.
 PATIENCE_SECONDS = 2
+# A shared machine has slow spells, so each figure is the least of several that are taken some time apart.
+ROUNDS = 5
 
 
 def table(title: str, header: Iterable[str]) -> None:
@@ -50,6 +53,11 @@ def least_ns(
     while len(times) < 2 or time.perf_counter() < deadline:
         times.append(timeit.timeit(functools.partial(work, prepare()) if prepare else work, number=1))
     return min(times) * 1e9
+
+
+def side_by_side(*works: Callable[[], Any]) -> list[float]:
+    rounds = [[least_ns(work) for work in works] for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def per_token(contender: peers.Contender, workload: Workload) -> float | str:
@@ -78,18 +86,25 @@ def per_token(contender: peers.Contender, workload: Workload) -> float | str:
     return least_ns(feed_all, lambda: contender.start(workload)) / len(inputs)
 
 
-@functools.cache
-def peer_cost(name: str, number: int) -> float | str:
-    return per_token(peers.PEERS[name], WORKLOADS[number])
+def costs(contenders: list[peers.Contender], chosen: list[Workload]) -> list[list[float | str]]:
+    """Return a row for each workload, with each contender's cost per token."""
+    rows = [[per_token(contender, workload) for contender in contenders] for workload in chosen]
+    for _, (cells, workload) in itertools.product(range(ROUNDS - 1), zip(rows, chosen, strict=True)):
+        for column, least in enumerate(cells):
+            if isinstance(least, float) and isinstance(
+                cost := per_token(contenders[column], workload), float
+            ):
+                cells[column] = min(least, cost)
+    return rows
 
 
 def streaming() -> None:
     table("Streaming from Python, ns per token", ["Dialect", "Workload", *peers.OURS, *peers.PEERS, "Ratio"])
     bars: dict[str, dict[str, float]] = {"fastest peer": {}, "toolrescue": {}}
-    for number, workload in enumerate(WORKLOADS):
-        ours = [per_token(contender, workload) for contender in peers.OURS.values()]
+    rows = costs([*peers.OURS.values(), *peers.PEERS.values()], WORKLOADS)
+    for workload, cells in zip(WORKLOADS, rows, strict=True):
+        ours, theirs = cells[: len(peers.OURS)], cells[len(peers.OURS) :]
         assert all(isinstance(cost, float) for cost in ours), workload.name
-        theirs = [peer_cost(name, number) for name in peers.PEERS]
         fastest = min((cost for cost in theirs if isinstance(cost, float)), default=None)
         row(
             f"`{workload.dialect}`",
@@ -110,19 +125,16 @@ def streaming() -> None:
             bars["fastest peer"][label], bars["toolrescue"][label] = fastest, float(ours[0])
     chart.grouped_bars("speed", "Nanoseconds per token, from Python", bars, log=True)
     empty = Workload("", "hermes", "", [], [""] * 10_000, "", None)
-    print(f"\nAn empty `feed()` takes {per_token(peers.OURS['text'], empty):.0f} ns.")
+    print(f"\nAn empty `feed()` takes {costs([peers.OURS['text']], [empty])[0][0]:.0f} ns.")
 
 
 def inside_hosts() -> None:
     columns = [f"{host}, {whose}" for host in peers.INSIDE_HOSTS for whose in ("its own", "ours")]
     table("Inside the hosts, ns per token", ["Dialect", "Workload", *columns])
-    for number, workload in enumerate(WORKLOADS):
-        if workload.name in ("prose", "reasoning", "code, 4 KB", "code, 40 KB"):
-            costs = [
-                (peer_cost(host, number), per_token(ours, workload))
-                for host, ours in peers.INSIDE_HOSTS.items()
-            ]
-            row(f"`{workload.dialect}`", workload.name, *(cost for pair in costs for cost in pair))
+    chosen = [workload for workload in WORKLOADS if workload.name in ("prose", "reasoning", "code, 4 KB")]
+    contenders = [each for host, ours in peers.INSIDE_HOSTS.items() for each in (peers.PEERS[host], ours)]
+    for workload, cells in zip(chosen, costs(contenders, chosen), strict=True):
+        row(f"`{workload.dialect}`", workload.name, *cells)
 
 
 def parse(workload: Workload) -> Any:
@@ -135,8 +147,8 @@ def one_shot() -> None:
         if workload.name.startswith(("code", "HTML")) and not workload.name.endswith(" 4 KB"):
             text = json.dumps({"name": "write_file", "arguments": workload.arguments})
             assert parse(workload).tool_calls[0].arguments == workload.arguments
-            ours, theirs = (
-                least_ns(functools.partial(*pair)) for pair in ((parse, workload), (orjson.loads, text))
+            ours, theirs = side_by_side(
+                functools.partial(parse, workload), functools.partial(orjson.loads, text)
             )
             row(
                 f"`{workload.dialect}`",
@@ -148,26 +160,22 @@ def one_shot() -> None:
 
 
 def rescue() -> None:
-    table("Rescue of a broken 40 KB call, µs", ["Dialect", "Fault", "toolrescue", "json-repair", "Ratio"])
-    sound = call("", "hermes", sized(SOURCE, 40))
+    table("Rescue of a broken 40 KB call, µs", ["Value", "Fault", "toolrescue", "json-repair", "Ratio"])
     faults = {
-        "a missing brace": sound.text.replace('"}}\n', '"}\n'),
-        "a trailing comma": sound.text.replace('"}}\n', '",}}\n'),
-        "single quotes": sound.text.replace('"notes.txt"', "'notes.txt'"),
+        "a missing brace": ('"}}\n', '"}\n'),
+        "a trailing comma": ('"}}\n', '",}}\n'),
+        "single quotes": ('"notes.txt"', "'notes.txt'"),
     }
-    for workload in (sound._replace(name=fault, text=text) for fault, text in faults.items()):
+    for (kind, value), fault in itertools.product({"prose": PROSE, "code": SOURCE}.items(), faults):
+        sound = call("", "hermes", sized(value, 40))
+        workload = sound._replace(text=sound.text.replace(*faults[fault]))
         body = workload.text.removeprefix("<tool_call>\n").removesuffix("\n</tool_call>")
         assert parse(workload).tool_calls[0].arguments == workload.arguments
-        ours, theirs = (
-            least_ns(functools.partial(*pair)) for pair in ((parse, workload), (json_repair.loads, body))
+        ours, theirs = side_by_side(
+            functools.partial(parse, workload), functools.partial(json_repair.loads, body)
         )
         is_right = json_repair.loads(body) == {"name": "write_file", "arguments": workload.arguments}
-        row(
-            "`hermes`",
-            workload.name,
-            ours / 1e3,
-            *((theirs / 1e3, theirs / ours) if is_right else ("wrong", "")),
-        )
+        row(kind, fault, ours / 1e3, *((theirs / 1e3, theirs / ours) if is_right else ("wrong", "")))
 
 
 def set_up() -> None:
@@ -202,7 +210,7 @@ def memory() -> None:
     row("`hermes`", "idle", f"{(allocated() - before) / len(idle) + pooled:,.0f} bytes")
     for workload in (workload for workload in WORKLOADS if workload.name.endswith("400 KB")):
         before, parser, fed, worst = allocated(), toolrescue.Parser(workload.dialect, peers.TOOLSET), 0, 0.0
-        for number, token in enumerate(workload.tokens[:-2]):
+        for number, token in enumerate(itertools.islice(workload.tokens, len(workload.tokens) - 2)):
             parser.feed(token)
             fed += len(token)
             worst = max(worst, (allocated() - before) / fed) if fed > 40_000 and number % 500 == 0 else worst

@@ -62,14 +62,18 @@ pub(crate) struct Markers {
     nodes: Vec<Node>,
     /// The bytes that a marker can begin with.
     leads: [u8; 2],
-    /// The first four bytes of each marker, which rule out nearly every tag of a document at once.
-    starts: Vec<[u8; 4]>,
+    /// By the hash of four bytes, whether a marker may begin so. This rules out most tags of a document at once.
+    may_start: [bool; 256],
+}
+
+fn hash(start: [u8; 4]) -> usize {
+    (u32::from_le_bytes(start).wrapping_mul(0x9e37_79b9) >> 24) as usize
 }
 
 impl Markers {
     pub(super) fn of(families: &[&'static Family]) -> Self {
         let mut markers =
-            Self { all: Vec::new(), nodes: vec![Node::default()], leads: [b'<'; 2], starts: Vec::new() };
+            Self { all: Vec::new(), nodes: vec![Node::default()], leads: [b'<'; 2], may_start: [false; 256] };
         let exact: Vec<_> = families.iter().flat_map(|family| exact_markers(family)).collect();
         let misspelt: Vec<_> = exact.iter().flat_map(misspellings).collect();
         for marker in exact.into_iter().chain(misspelt) {
@@ -82,7 +86,9 @@ impl Markers {
         if marker.text.starts_with('[') {
             self.leads[1] = b'[';
         }
-        self.starts.extend(marker.text.as_bytes().first_chunk().filter(|start| !self.starts.contains(start)));
+        if let Some(&start) = marker.text.as_bytes().first_chunk() {
+            self.may_start[hash(start)] = true;
+        }
         let (index, mut node) = (self.all.len(), 0);
         let mut path = Vec::new();
         for byte in marker.text.bytes() {
@@ -132,11 +138,12 @@ impl Markers {
     #[inline]
     pub fn at(&self, ahead: Ahead, at: usize) -> Result<Option<&Marker>, More> {
         match ahead.text.as_bytes()[at..].first_chunk() {
-            Some(start) if !self.starts.contains(start) => Ok(None),
+            Some(&start) if !self.may_start[hash(start)] => Ok(None),
             _ => self.walk(ahead, at),
         }
     }
 
+    #[inline(never)]
     fn walk(&self, ahead: Ahead, at: usize) -> Result<Option<&Marker>, More> {
         let (mut node, mut longest) = (0, None);
         for &byte in &ahead.text.as_bytes()[at..] {

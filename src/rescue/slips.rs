@@ -83,7 +83,12 @@ pub(super) fn weigh(text: &str, setting: Setting, attempts: Vec<Attempt>) -> Vec
         let is_outer = |role| matches!(role, Role::CallOpen | Role::SectionClose | Role::End);
         next.map_or(rival.end() >= lenient.end(), |marker| is_outer(marker.role))
     });
-    if rivals.is_empty() || is_rescued && rivals.iter().all(|rival| rival.agrees_with(&lenient)) {
+    let is_no_news = |rival: &Reading| is_rescued && rival.agrees_with(&lenient);
+    let window = &text[..text.floor_char_boundary(WINDOW)];
+    rivals.retain(|rival| {
+        is_no_news(rival) || rival.count(&|value| usize::from(!was_written(value, window))) == 0
+    });
+    if rivals.iter().all(is_no_news) {
         return lenient.attempts;
     }
     let mut tidiest: Vec<_> = is_rescued.then_some(&lenient).into_iter().chain(&rivals).collect();
@@ -268,15 +273,14 @@ impl<'a> Search<'a> {
             attempt.span = original(attempt.span.start)..original(attempt.span.end);
             self.text.get(attempt.span.clone()).filter(|raw| !raw.is_empty())?;
         }
-        let reading = Reading { attempts, is_veto: false };
-        (reading.count(&|value| usize::from(!self.was_written(value))) == 0).then_some(reading)
+        Some(Reading { attempts, is_veto: false })
     }
+}
 
-    fn was_written(&self, value: &Json) -> bool {
-        let (Json::String(text) | Json::Number(text)) = value else { return true };
-        let mut escaped = String::new();
-        json::write_escaped(text, &mut escaped);
-        let single_quoted = || escaped.replace("\\\"", "\"").replace('\'', "\\'");
-        self.text.contains(text) || self.text.contains(&escaped) || self.text.contains(&single_quoted())
-    }
+fn was_written(value: &Json, output: &str) -> bool {
+    let (Json::String(text) | Json::Number(text)) = value else { return true };
+    let mut escaped = String::new();
+    json::write_escaped(text, &mut escaped);
+    let single_quoted = || escaped.replace("\\\"", "\"").replace('\'', "\\'");
+    output.contains(text) || output.contains(&escaped) || output.contains(&single_quoted())
 }
