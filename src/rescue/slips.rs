@@ -282,5 +282,10 @@ fn was_written(value: &Json, output: &str) -> bool {
     let mut escaped = String::new();
     json::write_escaped(text, &mut escaped);
     let single_quoted = || escaped.replace("\\\"", "\"").replace('\'', "\\'");
-    output.contains(text) || output.contains(&escaped) || output.contains(&single_quoted())
+    // A long text is dear to search for, and its end mostly rules it out.
+    let occurs = |text: &str| {
+        output.contains(&text[text.floor_char_boundary(text.len().saturating_sub(32))..])
+            && output.contains(text)
+    };
+    occurs(text) || occurs(&escaped) || occurs(&single_quoted())
 }
