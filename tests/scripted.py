@@ -54,7 +54,7 @@ class ScriptedEngine:
 
     def copy(self, source, target, length):
         self.held[target] = self.held[source][:length]
-        return True
+        return length
 
     def close(self):
         pass

@@ -116,7 +116,7 @@ def converse(generator, case):
 
 
 def test_at_8_bits_concurrent_conversations_equal_sequential_ones(eight_bits):
-    cases = SUITE.cases[::3][:4]
+    cases = SUITE.cases[:10]
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda case: converse(eight_bits, case), cases))
     assert together == [converse(eight_bits, case) for case in cases]

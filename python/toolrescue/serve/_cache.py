@@ -32,19 +32,19 @@ class Cache:
         ]
         slot = max(continued, key=shared.__getitem__, default=free[0])
         source = max(shared, key=shared.__getitem__)
-        if shared[source] > shared[slot] and self._engine.copy(source, slot, shared[source]):
-            self._held[slot] = self._held[source][: shared[source]]
-        else:
+        copied = self._engine.copy(source, slot, shared[source]) if shared[source] > shared[slot] else None
+        if copied is None:
             self.truncate(slot, shared[slot])
+        else:
+            self._held[slot] = self._held[source][:copied]
         self._held[slot], self._prompt_lengths[slot] = self._held.pop(slot), len(prompt)
         return slot
 
     def look_aside(self, slot: int, tokens: list[int]) -> Logits | None:
         """Return the logits after `tokens`, if few of them are not in the slot. The slot stays as it is."""
         shared, spare = min(shared_length(self._held[slot], tokens), len(tokens) - 1), self._engine.slots
-        if len(tokens) - shared > min(SPARE_TOKENS, self._engine.step) or not self._engine.copy(
-            slot, spare, shared
-        ):
+        is_near = len(tokens) - shared <= min(SPARE_TOKENS, self._engine.step)
+        if not is_near or self._engine.copy(slot, spare, shared) != shared:
             return None
         try:
             return self._engine.decode([Feed(spare, shared, tokens[shared:], True)])[spare]

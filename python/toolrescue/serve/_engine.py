@@ -15,6 +15,7 @@ SPARE_TOKENS = 56
 _LONGEST_DEFAULT_CONTEXT = 16_384
 # A step is the unit of cancellation, and the pause that a prefill causes in other streams.
 _CPU_STEP, _GPU_STEP = 56, 1024
+_BFLOAT16 = 30
 
 
 class Feed(NamedTuple):
@@ -40,8 +41,8 @@ class Engine(Protocol):
     def truncate(self, slot: int, length: int) -> int:
         """Forget all but the first `length` tokens, or more if need be. Return how many are left."""
 
-    def copy(self, source: int, target: int, length: int) -> bool:
-        """Make `target` hold the first `length` tokens of `source`, if the model allows it."""
+    def copy(self, source: int, target: int, length: int) -> int | None:
+        """Make `target` hold up to `length` tokens of `source`. Return how many, or None if it is untouched."""
 
     def close(self) -> None: ...
 
@@ -51,19 +52,7 @@ class LlamaEngine:
 
     def __init__(self, model: Any, settings: Settings, is_on_gpu: bool) -> None:
         context = settings.context or min(llama_cpp.llama_model_n_ctx_train(model), _LONGEST_DEFAULT_CONTEXT)
-        params = llama_cpp.llama_context_default_params()
-        params.n_ctx, params.n_seq_max = (
-            min(context * settings.parallel + SPARE_TOKENS, 2**31 - 1),
-            settings.parallel + 1,
-        )
-        params.n_batch = (_GPU_STEP if is_on_gpu else _CPU_STEP) + settings.parallel
-        # From 64 tokens on, the CPU attends by another kernel, and results would depend on the batch.
-        params.n_ubatch = params.n_ubatch if is_on_gpu else min(params.n_batch, 63)
-        params.n_threads = params.n_threads_batch = settings.threads or _cores()
-        # Without these two, sharing or cutting a prefix aborts the process or gives wrong results.
-        params.kv_unified = params.swa_full = True
-        params.op_offload = params.offload_kqv = is_on_gpu
-        self._model, self._context = model, llama_cpp.llama_init_from_model(model, params)
+        self._model, self._context = model, _new_context(model, context, settings, is_on_gpu)
         if not self._context:
             llama_cpp.llama_model_free(model)
             raise failure(
@@ -71,7 +60,11 @@ class LlamaEngine:
                 "lower --parallel or --context"
             )
         self.slots: int = llama_cpp.llama_n_seq_max(self._context) - 1
-        self.context: int = min(context, (llama_cpp.llama_n_ctx(self._context) - SPARE_TOKENS) // self.slots)
+        self.context: int = min(
+            context,
+            llama_cpp.llama_n_ctx_seq(self._context),
+            (llama_cpp.llama_n_ctx(self._context) - SPARE_TOKENS) // self.slots,
+        )
         self.step: int = llama_cpp.llama_n_batch(self._context)
         self._memory = llama_cpp.llama_get_memory(self._context)
         self._batch = llama_cpp.llama_batch_init(self.step, 0, 1)
@@ -80,7 +73,8 @@ class LlamaEngine:
 
     def decode(self, feeds: Sequence[Feed]) -> dict[int, Logits]:
         batch, row, rows = self._batch, 0, {}
-        for feed in feeds:
+        # Separate caches share a pass only if their slots come in order.
+        for feed in sorted(feeds, key=lambda feed: feed.slot):
             for position, token in enumerate(feed.tokens, feed.position):
                 batch.token[row], batch.pos[row], batch.logits[row] = token, position, False
                 batch.n_seq_id[row], batch.seq_id[row][0] = 1, feed.slot
@@ -104,17 +98,39 @@ class LlamaEngine:
         llama_cpp.llama_memory_seq_rm(self._memory, slot, -1, -1)
         return 0
 
-    def copy(self, source: int, target: int, length: int) -> bool:
+    def copy(self, source: int, target: int, length: int) -> int | None:
         if self._has_state:
-            return False
+            return None
         self.truncate(target, 0)
-        llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, length)
-        return True
+        # Between separate caches, a partial copy would abort the process.
+        llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
+        return self.truncate(target, length)
 
     def close(self) -> None:
         llama_cpp.llama_batch_free(self._batch)
         llama_cpp.llama_free(self._context)
         llama_cpp.llama_model_free(self._model)
+
+
+def _new_context(model: Any, context: int, settings: Settings, is_on_gpu: bool) -> Any:
+    params = llama_cpp.llama_context_default_params()
+    params.n_ctx = min(context * settings.parallel + (SPARE_TOKENS if is_on_gpu else context), 2**31 - 1)
+    params.n_seq_max = settings.parallel + 1
+    params.n_batch = (_GPU_STEP if is_on_gpu else _CPU_STEP) + settings.parallel
+    params.n_threads = params.n_threads_batch = settings.threads or _cores()
+    # Without it, cutting a sequence back gives wrong results where attention has a window.
+    params.swa_full = True
+    params.kv_unified = params.op_offload = params.offload_kqv = is_on_gpu
+    if is_on_gpu:
+        return llama_cpp.llama_init_from_model(model, params)
+    # Sums round by their order. For a result that does not depend on other requests, each sequence needs
+    # cells of its own, and keys in bfloat16, for which there is one kernel whatever the batch.
+    params.type_k = _BFLOAT16
+    if pointer := llama_cpp.llama_init_from_model(model, params):
+        return pointer
+    # Latent attention needs one type for keys and values, which is slower.
+    params.type_v = _BFLOAT16
+    return llama_cpp.llama_init_from_model(model, params)
 
 
 def _cores() -> int:
