@@ -40,8 +40,8 @@ class Contender(NamedTuple):
     inputs: Callable[[Workload], list[Any]] = lambda workload: workload.tokens
 
 
-def ours(workload: Workload, tools: Any = TOOLSET) -> Reader:
-    parser = toolrescue.Parser(workload.dialect, tools, vocabulary=VOCABULARY)
+def ours(workload: Workload, deltas: bool = False) -> Reader:
+    parser = toolrescue.Parser(workload.dialect, TOOLSET, vocabulary=VOCABULARY, deltas=deltas)
 
     def finish(_: list[Any]) -> tuple[str, Any]:
         parser.finish("stop")
@@ -116,6 +116,7 @@ OURS = {
     "text": Contender(ours),
     "bytes": Contender(ours, lambda workload: [token.encode() for token in workload.tokens]),
     "ids": Contender(ours, lambda workload: workload.ids),
+    "deltas": Contender(functools.partial(ours, deltas=True)),
 }
 PEERS = {
     "transformers": Contender(transformers),

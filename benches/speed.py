@@ -141,12 +141,16 @@ def parse(workload: Workload) -> Any:
     return toolrescue.parse(workload.text, workload.dialect, peers.TOOLSET, reason="stop")
 
 
+def arguments_of(workload: Workload) -> Any:
+    return parse(workload).tool_calls[0].arguments
+
+
 def one_shot() -> None:
     table("One shot, MB/s", ["Dialect", "Workload", "toolrescue", "`orjson.loads`", "Ratio"])
     for workload in WORKLOADS:
         if workload.name.startswith(("code", "HTML")) and not workload.name.endswith(" 4 KB"):
             text = json.dumps({"name": "write_file", "arguments": workload.arguments})
-            assert parse(workload).tool_calls[0].arguments == workload.arguments
+            assert arguments_of(workload) == workload.arguments
             ours, theirs = side_by_side(
                 functools.partial(parse, workload), functools.partial(orjson.loads, text)
             )
@@ -170,9 +174,9 @@ def rescue() -> None:
         sound = call("", "hermes", sized(value, 40))
         workload = sound._replace(text=sound.text.replace(*faults[fault]))
         body = workload.text.removeprefix("<tool_call>\n").removesuffix("\n</tool_call>")
-        assert parse(workload).tool_calls[0].arguments == workload.arguments
+        assert arguments_of(workload) == workload.arguments
         ours, theirs = side_by_side(
-            functools.partial(parse, workload), functools.partial(json_repair.loads, body)
+            functools.partial(arguments_of, workload), functools.partial(json_repair.loads, body)
         )
         is_right = json_repair.loads(body) == {"name": "write_file", "arguments": workload.arguments}
         row(kind, fault, ours / 1e3, *((theirs / 1e3, theirs / ours) if is_right else ("wrong", "")))

@@ -83,5 +83,4 @@ def workloads(dialect: str) -> Iterator[Workload]:
         size = f"{kilobytes} KB" if kilobytes < 1000 else "4 MB"
         yield call(f"code, {size}", dialect, sized(SOURCE, kilobytes))
         yield call(f"HTML, {size}", dialect, sized(HTML, kilobytes))
-        if kilobytes < 1000:
-            yield call(f"broken, {size}", dialect, sized(SOURCE, kilobytes), is_broken=True)
+        yield call(f"broken, {size}", dialect, sized(SOURCE, kilobytes), is_broken=True)

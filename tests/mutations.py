@@ -211,9 +211,19 @@ def mutants(seed, per_kind):
 TOOLSET = Toolset(TOOLS)
 
 
+def read(mutant):
+    return parse(mutant.output, Dialect(mutant.dialect), TOOLSET, reason=mutant.reason)
+
+
+def leaks(mutant):
+    """Whether any of the call came out as text. This is counted beside the result."""
+    turn = read(mutant)
+    return bool((turn.content + turn.reasoning).strip())
+
+
 def judge(mutant):
     """Return `exact`, `refused` or `wrong`; or `flagged` for another call that came with `problems`."""
-    turn = parse(mutant.output, Dialect(mutant.dialect), TOOLSET, reason=mutant.reason)
+    turn = read(mutant)
     if not turn.tool_calls:
         return "refused"
     if repr(calls(turn)) == repr([mutant.truth]):
@@ -224,13 +234,13 @@ def judge(mutant):
 
 
 RESULTS = ("exact", "refused", "flagged", "wrong")
+COLUMNS = (*RESULTS, "leaked")
 
 
 def row(label, counts):
-    total = counts.total()
-    return (
-        f"| {label} | {total:,} | " + " | ".join(f"{counts[result] / total:.2%}" for result in RESULTS) + " |"
-    )
+    total = sum(counts[result] for result in RESULTS)
+    shares = (f"{counts[column] / total:.2%}" for column in COLUMNS)
+    return f"| {label} | {total:,} | {' | '.join(shares)} |"
 
 
 def main():
@@ -238,9 +248,11 @@ def main():
     cli.add_argument("--seed", type=int, default=0)
     cli.add_argument("--per-kind", type=int, default=200, help="mutants for each dialect and kind of damage")
     cli.add_argument("--cells", action="store_true", help="also print each pair of dialect and kind")
-    cli.add_argument("--show", choices=RESULTS, help="print the mutants with this result")
+    cli.add_argument("--show", choices=COLUMNS, help="print the mutants with this result")
     arguments = cli.parse_args()
-    judged = [(mutant, judge(mutant)) for mutant in mutants(arguments.seed, arguments.per_kind)]
+    damaged = list(mutants(arguments.seed, arguments.per_kind))
+    judged = [(mutant, judge(mutant)) for mutant in damaged]
+    judged += [(mutant, "leaked") for mutant in damaged if leaks(mutant)]
     for mutant, result in judged:
         if result == arguments.show:
             print(mutant.dialect, mutant.kind, repr(mutant.output), sep="\t")
@@ -250,7 +262,7 @@ def main():
             result for mutant, result in judged if mutant.kind in kinds and mutant.dialect in dialects
         )
 
-    print("| Damage | Calls | " + " | ".join(map(str.title, RESULTS)) + " |\n|---|--:|--:|--:|--:|--:|")
+    print("| Damage | Calls | " + " | ".join(map(str.title, COLUMNS)) + " |\n|---|" + "--:|" * 6)
     print(row("**Structure alone**", count(STRUCTURAL)))
     for kind in STRUCTURAL | LOSSY:
         print(row(kind, count([kind])))

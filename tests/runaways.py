@@ -12,6 +12,7 @@ TOOLSET = Toolset(TOOLS)
 
 def runaways(dialect):
     """Yield a start, and a piece to repeat after it."""
+    dialect = "minimax" if dialect == "auto" else dialect
     call = render(dialect, "bash", {"command": "¤"})
     head, _, tail = call.partition("¤")
     opener, thinking = call[: max(call.find("bash"), 1)], Dialect(dialect).reasoning_markers[0]
@@ -24,6 +25,8 @@ def runaways(dialect):
     )
     yield from ((opener, piece) for piece in ("[", "\n", "a", '"a":1,'))
     yield from ((thinking, piece) for piece in (call + " no ", head, "\n" + call))
+    yield call, "</>"
+    yield call, "</>\n"
     yield "", call.replace("bash", "Bash") + "\n"
     yield "", call.replace("command", "comma") + " and\n"
 

@@ -183,3 +183,34 @@ def test_harmony_may_call_its_arguments_code():
 def test_another_dialects_markup_at_the_edge_of_a_value_is_text(dialect, value):
     turn = parse(render(dialect, "run", {"cmd": value}), dialect, TOOLS, reason="stop")
     assert (calls(turn), turn.verdict) == ([("run", {"cmd": value})], "ok")
+
+
+def careless(value):
+    output = f'<tool_call>{{"name": "run", "arguments": {{"cmd": "{value}"}}}}</tool_call>'
+    return parse(output, "hermes", TOOLS, reason="stop")
+
+
+@pytest.mark.parametrize("written", [r"src\main\resources", r"%TEMP%\data\report.txt", r"\alpha \times \nu"])
+def test_a_backslash_that_may_or_may_not_be_an_escape_is_refused(written):
+    assert [region.problems[0].code for region in careless(written).rejected] == ["ambiguous_reading"]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (r"echo 'it'\''s'", r"echo 'it'\''s'"),
+        (r"it\'s", "it's"),
+        (r"src\main\java", r"src\main\java"),
+        (r"x = r'\d+'\nprint(x)", "x = r'\\d+'\nprint(x)"),
+        (r"\section{A}\nText", "\\section{A}\nText"),
+    ],
+)
+def test_a_careless_string_with_one_reading_is_rescued(written, meant):
+    assert calls(careless(written)) == [("run", {"cmd": meant})]
+
+
+@pytest.mark.parametrize("dialect", ["qwen3_xml", "minimax"])
+def test_a_misspelt_closer_and_header_together_do_not_swallow_a_parameter(dialect):
+    call = ("run", {"cmd": "rm -rf build", "cwd": "/x"})
+    turn = damaged(dialect, call, "</parameter>\n<parameter", "</param>\n<param")
+    assert (calls(turn), turn.verdict) == ([call], "rescued")

@@ -19,7 +19,14 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems do 
 
 @on_linux
 @pytest.mark.parametrize(
-    "job", [["large_outputs", "hermes"], ["large_outputs", "qwen3_xml"], ["wild_schemas"]], ids=" ".join
+    "job",
+    [
+        ["large_outputs", "hermes"],
+        ["large_outputs", "qwen3_xml"],
+        ["large_outputs", "auto"],
+        ["wild_schemas"],
+    ],
+    ids=" ".join,
 )
 def test_two_gibibytes_are_enough(job):
     assert subprocess.check_output([*RUNAWAYS, *job], text=True) == "done\n"
@@ -34,7 +41,7 @@ def test_four_times_the_output_takes_about_four_times_the_instructions(tmp_path)
         "--dump-before=getppid",
         f"--callgrind-out-file={tmp_path}/count",
     ]
-    dialects = ["hermes", "qwen3_xml", "gemma4", "deepseek_dsml", "glm", "pythonic", "harmony"]
+    dialects = ["hermes", "qwen3_xml", "gemma4", "deepseek_dsml", "glm", "pythonic", "harmony", "auto"]
     names = subprocess.check_output([*counter, *RUNAWAYS, "count_work", *dialects], text=True).splitlines()[
         :-1
     ]

@@ -67,10 +67,20 @@ def http_routes():
         yield from (f"{name} metric {family.name}" for family in app._metrics.registry.collect())
 
 
+def words():
+    """Yield the strings that programs pass or compare with."""
+    source = (ROOT / "src" / "event.rs").read_text()
+    for kind, body in re.findall(r"^    (\w+) \{$(.*?)^    \}", source, re.M | re.S):
+        yield from (f"{kind.lower()} {word}" for word in re.findall(r'= "(\w+)",', body))
+    for path in ("_native.pyi", "_types.py", "openai.py"):
+        literals = re.findall(r"Literal\[(.*?)\]", (ROOT / "python" / "toolrescue" / path).read_text())
+        yield from (f"literal {word}" for word in re.findall(r'"(\w+)"', "".join(literals)))
+
+
 def public_api():
     codes = re.findall(r'^    \w+ "(\w+)" "', (ROOT / "src" / "issue.rs").read_text(), re.M)
     names = [f"code {code}" for code in codes] + [f"plug-in {name}" for name in parser_names()]
-    return {*python_names(), *command_line(), *http_routes(), *names}
+    return {*python_names(), *command_line(), *http_routes(), *words(), *names}
 
 
 def test_nothing_public_has_gone_and_nothing_has_come_unseen():

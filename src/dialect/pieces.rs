@@ -13,6 +13,18 @@ pub(super) fn of(family: &Family) -> Vec<&'static str> {
     pieces
 }
 
+/// The words in the markers of calls and sections.
+pub(super) fn words(family: &Family) -> Vec<&'static str> {
+    let sections = family.forms.iter().filter_map(|form| form.section).map(|(opener, _)| opener);
+    let markers = sections.chain(of(family).into_iter().filter(|piece| piece.starts_with('<')));
+    let mut words: Vec<_> =
+        markers.flat_map(|text| text.split(|c: char| !c.is_ascii_alphabetic() && c != '_')).collect();
+    words.retain(|word| !word.is_empty());
+    words.sort_unstable();
+    words.dedup();
+    words
+}
+
 fn collect(parts: &[Part], pieces: &mut Vec<&'static str>) {
     for &part in parts {
         match part {

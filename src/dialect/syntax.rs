@@ -14,6 +14,8 @@ pub(crate) struct Syntax {
     pub markers: Markers,
     /// What the markup of a call is made of: its markers, words and marks of punctuation.
     pub pieces: Vec<&'static str>,
+    /// The words in the markers.
+    pub words: Vec<&'static str>,
     /// The outermost openers without their first byte.
     pub headless_openers: Vec<&'static str>,
     /// Whether some form has strings with backslash escapes.
@@ -47,6 +49,7 @@ impl Syntax {
             at_markers: Alarm::new(&markers, [].into_iter()),
             markers,
             pieces,
+            words: pieces::words(family),
         }
     }
 

@@ -34,6 +34,13 @@ pub(crate) fn holds_header(value: &str, key: &str, even_closed: bool) -> bool {
     is_opened
 }
 
+/// Whether a line of `value` begins like a parameter's tag, however that goes on.
+pub(crate) fn holds_misspelt_header(value: &str) -> bool {
+    ["\n<param", "\n<arg"]
+        .iter()
+        .any(|start| memchr::memmem::find(value.as_bytes(), start.as_bytes()).is_some())
+}
+
 /// Whether a value is a string whatever its text. `is_string` is what its tag says, if anything.
 pub(crate) fn is_surely_string(kinds: Kinds, is_string: Option<bool>) -> bool {
     is_string.unwrap_or(kinds == Kinds::STRING)

@@ -183,7 +183,9 @@ impl Tagged {
         let value = &text[self.value_at..closer_at];
         let holds_header = |tool: &Tool| tool.shape().keys().any(|key| raw::holds_header(value, key, false));
         let has_doubled_closer = value.ends_with("<|close|>") && self.tags.closer.starts_with("<|close|>");
-        if has_doubled_closer || value.contains('>') && call.tool(context).is_some_and(holds_header) {
+        let may_hold_next =
+            || raw::holds_misspelt_header(value) || call.tool(context).is_some_and(holds_header);
+        if has_doubled_closer || value.contains('>') && may_hold_next() {
             return Err(Halt::Broken);
         }
         let value = if self.tags.framed { raw::unframe(value) } else { value };

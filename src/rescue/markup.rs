@@ -59,6 +59,11 @@ fn is_among(word: &str, known: &[&str]) -> bool {
     known.iter().any(|known| letters().eq(known.bytes()))
 }
 
+/// Whether some dialect has a tag of this name.
+pub(crate) fn is_markup_word(word: &str) -> bool {
+    [&WRAPPERS[..], &FUNCTIONS, &PARAMETERS].iter().any(|known| is_among(word, known))
+}
+
 /// Whether a word of the markup is a misspelling of `right`. Names of tools and keys are never guessed at.
 fn is_near(word: &str, right: &str) -> bool {
     word.len() < 16 && strsim::damerau_levenshtein(word, right) <= 2

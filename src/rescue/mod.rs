@@ -3,6 +3,7 @@
 //! It runs when the turn is over and sees all the text, so it cannot depend on fragmentation. A call is
 //! read as a head (wrappers and name), a body (brackets or tags) and a tail (closers).
 
+mod backslashes;
 mod brackets;
 mod coerce;
 mod envelope;

@@ -3,16 +3,11 @@
 //! Quotes that were not escaped must pair up inside the string, as they do in prose and in code. Where
 //! they do not, there is more than one reading, and none is taken.
 
+use super::backslashes::{self, is_drive_path};
 use super::{Read, Salvage};
 use crate::dialect::{GEMMA_QUOTE, Lexicon, Role};
-use crate::read::escape;
-use crate::scan::{self, Ahead};
+use crate::scan;
 use crate::{Code, Issue};
-
-/// Whether `text` begins like `C:\dir`, with a single backslash.
-fn is_drive_path(text: &str) -> bool {
-    matches!(text.as_bytes(), [letter, b':', b'\\', next, ..] if letter.is_ascii_alphabetic() && *next != b'\\')
-}
 
 /// Whether a quote between `before` and `next` looks like the start of something, not its end.
 fn opens_quotation(before: &str, next: u8) -> bool {
@@ -72,7 +67,7 @@ impl<'a> Salvage<'a> {
         if quote == GEMMA_QUOTE || is_raw {
             return Ok(Some(body.to_owned()));
         }
-        self.unescape(body, quote.len() == 3).map(Some)
+        self.unescape(body, quote).map(Some)
     }
 
     /// The text from `start` on, if the first quote in it is Gemma's own and can end a value.
@@ -210,69 +205,24 @@ impl<'a> Salvage<'a> {
         };
         self.note(Code::MissingQuote);
         self.at += body.len() + quote.len();
-        if is_gemma { Ok(body.to_owned()) } else { self.unescape(body, false) }
+        if is_gemma { Ok(body.to_owned()) } else { self.unescape(body, quote) }
     }
 
-    fn unescape(&mut self, body: &str, is_multiline: bool) -> Read<String> {
+    fn unescape(&mut self, body: &str, quote: &str) -> Read<String> {
         let lexicon = self.setting.syntax.lexicon();
         let is_forbidden = |byte: u8| byte < 0x20 && (byte != b'\t' || lexicon != Lexicon::Python);
-        if !is_multiline && body.bytes().any(is_forbidden) {
+        if quote.len() != 3 && body.bytes().any(is_forbidden) {
             self.note(Code::ControlCharacter);
         }
-        let (text, all_valid) = decode(body, lexicon, false)?;
+        let (text, all_valid) = backslashes::decode(body, lexicon)?;
         if all_valid {
             return Ok(text);
         }
-        let careless = decode(body, lexicon, true)?.0;
+        let careless = backslashes::decode_careless(body, lexicon, quote)?;
         // Python itself keeps the backslash of an unknown escape.
         if lexicon != Lexicon::Python || careless != text {
             self.note(Code::InvalidEscape);
         }
         Ok(careless)
     }
-}
-
-/// Decodes escapes, and says whether all were valid. An invalid one keeps its backslash.
-///
-/// A string that is known to hold one was not written with care, so more backslashes are literal there:
-/// all in a drive path, and those of `\b` and `\f`, as in regular expressions and TeX.
-fn decode(body: &str, lexicon: Lexicon, is_careless: bool) -> Read<(String, bool)> {
-    let (mut text, mut all_valid, mut at) = (String::with_capacity(body.len()), true, 0);
-    while let Some(plain) = memchr::memchr(b'\\', &body.as_bytes()[at..]) {
-        text.push_str(&body[at..at + plain]);
-        at += plain;
-        let drive = at.checked_sub(2).and_then(|start| Some((body.get(..start)?, body.get(start..)?)));
-        if is_careless
-            && drive
-                .is_some_and(|(before, path)| is_drive_path(path) && !before.ends_with(char::is_alphanumeric))
-        {
-            let end = body[at..].find(['"', '\'', '\n']).map_or(body.len(), |len| at + len);
-            let end = end
-                - usize::from(body[end..].starts_with('"') && body[..end].ends_with('\\') && end > at + 1);
-            text.push_str(&body[at..end]);
-            at = end;
-            continue;
-        }
-        let letter = body.as_bytes().get(at + 1).copied();
-        let (character, len) = match escape::read(Ahead::whole(body), at, lexicon).ok().flatten() {
-            Some(_) if is_careless && matches!(letter, Some(b'b' | b'f')) => (Some('\\'), 1),
-            Some(valid) => valid,
-            None if is_surrogate(&body[at..]) => {
-                return Err(Issue::new(Code::Unreadable, "A string holds half of a surrogate pair."));
-            }
-            None => {
-                all_valid = false;
-                if letter == Some(b'\'') { (Some('\''), 2) } else { (Some('\\'), 1) }
-            }
-        };
-        text.extend(character);
-        at += len;
-    }
-    text.push_str(&body[at..]);
-    Ok((text, all_valid))
-}
-
-fn is_surrogate(escape: &str) -> bool {
-    escape.starts_with("\\u")
-        && escape.get(2..6).is_some_and(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }

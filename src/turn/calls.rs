@@ -167,7 +167,7 @@ impl Machine {
                 Ruling::Salvage => {}
             }
         }
-        self.pass_framing(start)
+        self.pass_calls(start)
     }
 
     /// Watches held text for loops, for its size, and for prose that shows it to be no call.

@@ -23,6 +23,7 @@ impl Machine {
     fn is_in_plain_line(&self) -> bool {
         self.quotes.is_at_rest()
             && self.parked.is_none()
+            && !self.is_after_call
             && self.section != Section::Empty
             && self.record.is_flowing(self.voice(), self.offset)
     }

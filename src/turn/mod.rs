@@ -13,6 +13,7 @@ mod prompt;
 mod prose;
 mod reasoning;
 mod record;
+mod ruin;
 mod settle;
 mod stall;
 
@@ -79,6 +80,8 @@ pub(crate) struct Machine {
     offset: usize,
     /// Whether the undecided text is an opener that waits to see what follows.
     is_at_opener: bool,
+    /// Whether no text has come since the last call.
+    is_after_call: bool,
     /// Whether a header has declared the content to be the answer, and so no call.
     is_final_message: bool,
     repeats: Repeats,
@@ -118,6 +121,7 @@ impl Machine {
             section: Section::Closed,
             offset: 0,
             is_at_opener: false,
+            is_after_call: false,
             is_final_message: false,
             repeats: Repeats::default(),
             parked: None,

@@ -3,7 +3,7 @@
 
 use super::calls::{Claim, Entry};
 use crate::dialect::{Lexicon, Marker, Part, Role, Syntax};
-use crate::rescue::markup::{Kind, Markup};
+use crate::rescue::markup::{Kind, Markup, is_markup_word};
 use crate::rescue::{FILLERS, Gate, NAME_KEYS};
 use crate::scan::{self, Ahead, More};
 use crate::tools::Tool;
@@ -136,6 +136,12 @@ impl<'a> Probe<'a> {
             None => self.syntax.names_in_text() || lead_in.contains('{'),
             _ if FILLERS.contains(&word) && self.leads_to_name(ahead, next)? => true,
             Some(b'{' | b'=') => true,
+            // The tag that holds the name has lost its start.
+            _ if is_markup_word(word)
+                && (is_glued && ahead.byte(next)? == Some(b'<') || ahead.has(next, "name=")?) =>
+            {
+                true
+            }
             Some(b'(' | b':' | b'>') if is_glued => true,
             Some(b'`') => ahead.has(next, "```")? && self.resolves(word),
             Some(b'<' | b'[') => ends_name(next)? || self.resolves(word),

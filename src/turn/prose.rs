@@ -31,6 +31,11 @@ impl Machine {
                 return Ok(taken);
             }
         }
+        if len.is_none()
+            && let Some(taken) = self.ruin(ahead)?
+        {
+            return Ok(taken);
+        }
         let len = len.unwrap_or_else(|| plain_len(bytes, leads));
         self.interrupt_repeats(&ahead.text[..len]);
         Ok(self.say(&ahead.text[..len]))
@@ -44,6 +49,7 @@ impl Machine {
 
     /// Releases the start of the undecided text into the current channel.
     pub(super) fn say(&mut self, text: &str) -> usize {
+        self.is_after_call = self.is_after_call && scan::all_blank(text);
         if self.parked.is_some() && !scan::all_blank(text) {
             self.release_parked();
         }
@@ -78,11 +84,16 @@ impl Machine {
         len
     }
 
+    pub(super) fn pass_calls(&mut self, len: usize) -> usize {
+        self.is_after_call = true;
+        self.pass_framing(len)
+    }
+
     pub(super) fn probe(&self) -> Probe<'_> {
         Probe { syntax: self.syntax, gate: &self.gate }
     }
 
-    fn is_quoted(&self) -> bool {
+    pub(super) fn is_quoted(&self) -> bool {
         self.quotes.is_in_span() || self.quotes.is_in_fence() && !self.is_in_open_fence()
     }
 

@@ -2,7 +2,7 @@
 
 use super::calls::{Claim, Entry};
 use super::{End, Machine};
-use crate::dialect::{Role, Syntax};
+use crate::dialect::{Lexicon, Role, Syntax};
 use crate::rescue::markup::{Kind, Markup};
 use crate::rescue::{Attempt, Setting, salvage};
 use crate::scan::{self, Ahead};
@@ -59,7 +59,7 @@ impl Machine {
             return self.release_as_content(&text[..len]);
         }
         self.commit(text, attempts);
-        self.pass_framing(len)
+        self.pass_calls(len)
     }
 
     fn is_meant_as_call(&mut self, text: &str, entry: Entry, attempts: &[Attempt]) -> bool {
@@ -68,9 +68,19 @@ impl Machine {
         let stands = match entry.claim {
             Claim::Opening => {
                 let is_foreign = |attempt: &Attempt| attempt.name.is_some() && !self.names_tool(attempt);
-                attempts
-                    .iter()
-                    .any(|attempt| attempt.outcome.is_ok() || attempt.is_cut(reason) && !is_foreign(attempt))
+                // Unlike JSON, a list that calls an offered tool and is the whole answer cannot be data.
+                let is_python = self.syntax.lexicon() == Lexicon::Python && self.gate.tools.is_some();
+                let is_plain_call = |attempt: &Attempt| {
+                    is_python
+                        && attempt.name.is_some()
+                        && self.names_tool(attempt)
+                        && text.trim_end().ends_with(")]")
+                };
+                attempts.iter().any(|attempt| {
+                    attempt.outcome.is_ok()
+                        || attempt.is_cut(reason) && !is_foreign(attempt)
+                        || is_plain_call(attempt)
+                })
             }
             Claim::Headed | Claim::Inline if self.is_plain_xml(&text[..len], attempts) => false,
             Claim::Bare => is_bare_call(attempts, reason),

@@ -196,8 +196,12 @@ pub fn rescued_values(bytes: &[u8]) {
                 !has_codes
                     && text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| !written.contains(word))
             }
-            Some(text) => !written.contains(text),
-            None => false,
+            // Something must follow it, since the model wrote its end.
+            Some(text) => !written[..written.floor_char_boundary(written.len() - 1)].contains(text),
+            None => value.as_i64().is_some_and(|number| {
+                let digits = number.unsigned_abs().to_string();
+                !written.replace('_', "").contains(digits.trim_end_matches('0'))
+            }),
         };
         assert!(!any(&arguments, &is_invented), "{call:?}");
     }

@@ -42,7 +42,7 @@ class Engine(Protocol):
         """Forget all but the first `length` tokens, or more if need be. Return how many are left."""
 
     def copy(self, source: int, target: int, length: int) -> int | None:
-        """Make `target` hold up to `length` tokens of `source`. Return how many, or None if it is untouched."""
+        """Give `target` up to `length` tokens of `source`. Return how many, or None if it is untouched."""
 
     def close(self) -> None: ...
 
