@@ -5,7 +5,7 @@ import resource
 import sys
 
 from helpers import TOOLS, render, tool
-from toolrescue import Dialect, Parser, Toolset, parse
+from toolrescue import Dialect, Parser, Policy, Toolset, parse
 
 TOOLSET = Toolset(TOOLS)
 
@@ -31,8 +31,8 @@ def runaways(dialect):
     yield "", call.replace("command", "comma") + " and\n"
 
 
-def read(dialect, text, chunk):
-    parser = Parser(dialect, TOOLSET)
+def read(dialect, text, chunk, policy=None):
+    parser = Parser(dialect, TOOLSET, policy=policy)
     for at in range(0, len(text), chunk):
         parser.feed(text[at : at + chunk])
     parser.finish("stop")
@@ -47,6 +47,7 @@ def count_work():
             for size in (200, 10_000, 40_000):
                 text = start + piece * (size // len(piece) + 1)
                 read(dialect, text, 40)
+                read(dialect, text, 40, Policy(max_call_bytes=size // 2))
                 os.getppid()
 
 

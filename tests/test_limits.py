@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, TOOLS, render
+from helpers import ROOT, TOOLS, codes, render
 from prometheus_client import generate_latest
-from toolrescue import parse
+from toolrescue import Policy, parse
 from toolrescue._http.metrics import Metrics
 from toolrescue._log import log_turn
 
@@ -30,6 +30,14 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems do 
 )
 def test_two_gibibytes_are_enough(job):
     assert subprocess.check_output([*RUNAWAYS, *job], text=True) == "done\n"
+
+
+@pytest.mark.parametrize("dialect", ["hermes", "gemma4", "deepseek_v3", "kimi_k2", "mistral", "harmony"])
+def test_calls_that_never_end_are_kept_once_when_they_pass_the_limit(dialect):
+    output = render(dialect, "bash", {"command": "¤"}).partition("¤")[0] * 500
+    turn = parse(output, dialect, TOOLS, policy=Policy(max_call_bytes=2000))
+    assert (turn.tool_calls, codes(turn.rejected[0].problems)) == ((), ["too_large"])
+    assert sum(len(rejected.raw) for rejected in turn.rejected) <= len(output)
 
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="counting instructions needs valgrind")

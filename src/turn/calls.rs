@@ -254,7 +254,12 @@ impl Machine {
     /// Counts the rest of a rejected call without keeping it.
     pub(super) fn skip(&mut self, ahead: Ahead) -> Step {
         let Mode::Skip { extent, taken, kept, ends_with_brackets } = &mut self.mode else { return Ok(0) };
-        let Ok(end) = extent.find_end(ahead, &self.syntax.markers, *ends_with_brackets) else {
+        let mut end = extent.find_end(ahead, &self.syntax.markers, *ends_with_brackets);
+        // What was kept is judged already. Reading it again would cost the limit for each opener in it.
+        while matches!(end, Ok(Some(end)) if *taken + end < *kept) {
+            end = extent.find_end(ahead, &self.syntax.markers, *ends_with_brackets);
+        }
+        let Ok(end) = end else {
             let len = std::mem::take(&mut extent.at);
             *taken += len;
             return if len > 0 { Ok(len) } else { Err(More) };

@@ -74,10 +74,14 @@ pub fn any_bytes(bytes: &[u8]) {
     parser.finish(setup.reason).unwrap();
 }
 
-/// However the output is cut, the turn is the same, and the events add up to it.
+/// However the output is cut, the turn is the same, the events add up to it, and it keeps no byte twice.
 pub fn fragmentation(bytes: &[u8]) {
     let Input { setup, text, variation, .. } = Input::new(bytes);
     let whole = setup.parse(text, usize::MAX);
+    let raws =
+        whole.tool_calls.iter().map(|call| &call.raw).chain(whole.rejected.iter().map(|call| &call.raw));
+    let kept: usize = raws.chain([&whole.content, &whole.reasoning]).map(String::len).sum();
+    assert!(kept <= String::from_utf8_lossy(text).len(), "{whole:?}");
     for size in [1, 2 + usize::from(variation % 64)] {
         assert_eq!(setup.parse(text, size), whole, "in chunks of {size}");
     }
