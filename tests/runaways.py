@@ -94,7 +94,7 @@ def wild_schemas():
 
 if __name__ == "__main__":
     if sys.argv[1] != "count_work":
-        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
         resource.setrlimit(resource.RLIMIT_CPU, (300, 300))
     globals()[sys.argv[1]]()
     print("done")

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import calls, render, tool
+from helpers import DIALECTS, calls, render, tool
 from toolrescue import parse
 
 TOOLS = [
@@ -214,3 +214,16 @@ def test_a_misspelt_closer_and_header_together_do_not_swallow_a_parameter(dialec
     call = ("run", {"cmd": "rm -rf build", "cwd": "/x"})
     turn = damaged(dialect, call, "</parameter>\n<parameter", "</param>\n<param")
     assert (calls(turn), turn.verdict) == ([call], "rescued")
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize(
+    "call", [("run", {"cmd": "rm -rf /tmp/¤", "cwd": "src"}), ("run", {"cmd": "ls", "cwd": "a ¤"})]
+)
+def test_a_new_start_inside_a_value_does_not_end_that_value(dialect, call):
+    output = render(dialect, *call)
+    abandoned = output.partition("¤")[0]
+    for end in range(output.index("run"), len(output) + 1):
+        for again in ("", output[: output.index("cmd") + 6]):
+            turn = parse(abandoned + output[:end] + again, dialect, TOOLS, reason="stop")
+            assert [each for each in calls(turn) if "run" in str(each[1])] == [], output[:end] + again

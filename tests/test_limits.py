@@ -28,7 +28,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems do 
     ],
     ids=" ".join,
 )
-def test_two_gibibytes_are_enough(job):
+def test_one_gibibyte_is_enough(job):
     assert subprocess.check_output([*RUNAWAYS, *job], text=True) == "done\n"
 
 

@@ -61,6 +61,12 @@ impl<'a> Salvage<'a> {
         };
         self.at = end + quote.len();
         let body = &self.text[start..end];
+        let leaves_brace_open = |call: &str| call.matches('{').count() > call.matches('}').count();
+        if self.unclosed_call_in(body).is_some_and(leaves_brace_open) {
+            // The model began again inside the value, and the quote may belong to the new call.
+            self.at = self.text.len();
+            return Err(Code::AmbiguousReading.into());
+        }
         if is_raw {
             self.note(Code::WrongQuotes);
         }
@@ -167,6 +173,14 @@ impl<'a> Salvage<'a> {
 
     fn holds_opener(&self, body: &str) -> bool {
         self.setting.syntax.markers.find_all(body).any(|(_, marker)| marker.role.starts_call())
+    }
+
+    /// What follows the last opener of a call in a value, if no closer does.
+    pub(super) fn unclosed_call_in<'v>(&self, value: &'v str) -> Option<&'v str> {
+        let markers = self.setting.syntax.markers.find_all(value);
+        let (at, last) =
+            markers.filter(|(_, each)| each.role.starts_call() || each.role.ends_call()).last()?;
+        last.role.starts_call().then(|| &value[at + last.len()..])
     }
 
     /// Refuses a string with unescaped quotes that has run from one call into the next.

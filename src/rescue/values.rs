@@ -59,7 +59,8 @@ impl<'a> Salvage<'a> {
         }
         let lost_end = header.lacks_end && has_tag_end(written);
         if lost_end
-            || end.repair.is_some() && (has_orphan || ends_in_ruin(header, written))
+            || end.repair.is_some()
+                && (has_orphan || ends_in_ruin(header, written) || self.holds_restart(written))
             || has_orphan && self.holds_unclosed_tag(header, written)
             || self.ends_in_opener(written)
             || header.word == "arg_value" && written.starts_with("</arg_key>")
@@ -81,6 +82,12 @@ impl<'a> Salvage<'a> {
             Some(Code::MissingCloser) if is_padded => written.strip_suffix('\n').unwrap_or(written),
             _ => written,
         })
+    }
+
+    /// Whether the model began again inside a value, so that the tags which follow are the new call's.
+    fn holds_restart(&self, value: &str) -> bool {
+        self.unclosed_call_in(value)
+            .is_some_and(|call| self.setting.gate.offers(&call[..scan::run(call, 0, scan::is_name)]))
     }
 
     /// Each place where a tag may begin, for as long as there is fuel.
