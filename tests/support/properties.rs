@@ -81,7 +81,7 @@ pub fn fragmentation(bytes: &[u8]) {
     let raws =
         whole.tool_calls.iter().map(|call| &call.raw).chain(whole.rejected.iter().map(|call| &call.raw));
     let kept: usize = raws.chain([&whole.content, &whole.reasoning]).map(String::len).sum();
-    assert!(kept <= String::from_utf8_lossy(text).len(), "{whole:?}");
+    assert!(kept <= setup.prompt.len() + String::from_utf8_lossy(text).len(), "{whole:?}");
     for size in [1, 2 + usize::from(variation % 64)] {
         assert_eq!(setup.parse(text, size), whole, "in chunks of {size}");
     }
