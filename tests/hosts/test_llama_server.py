@@ -11,6 +11,7 @@ import httpx2
 import openai
 import pytest
 from helpers import ROOT
+from openai.lib.streaming.chat import ChatCompletionStreamState
 from toolrescue._eval import suite
 
 TOOLS = [{"type": "function", "function": each} for each in suite.read("calls").with_tools(8).tools]
@@ -55,7 +56,7 @@ def test_a_call_comes_through_whole_and_streamed(urls):
         "tools": TOOLS,
         "temperature": 0,
     }
-    state = openai.lib.streaming.chat.ChatCompletionStreamState()
+    state = ChatCompletionStreamState()
     for chunk in client.chat.completions.create(**request, stream=True):
         state.handle_chunk(chunk)
     for completion in (client.chat.completions.create(**request), state.current_completion_snapshot):
