@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import functools
+import gc
 import itertools
 import json
 import os
@@ -99,20 +100,18 @@ def costs(contenders: list[peers.Contender], chosen: list[Workload]) -> list[lis
 
 
 def streaming() -> None:
-    table("Streaming from Python, ns per token", ["Dialect", "Workload", *peers.OURS, *peers.PEERS, "Ratio"])
+    columns = [*peers.OURS, *peers.PEERS, "Ratio", "With deltas"]
+    table("Streaming from Python, ns per token", ["Dialect", "Workload", *columns])
     bars: dict[str, dict[str, float]] = {"fastest peer": {}, "toolrescue": {}}
     rows = costs([*peers.OURS.values(), *peers.PEERS.values()], WORKLOADS)
     for workload, cells in zip(WORKLOADS, rows, strict=True):
         ours, theirs = cells[: len(peers.OURS)], cells[len(peers.OURS) :]
-        assert all(isinstance(cost, float) for cost in ours), workload.name
+        assert "wrong" not in ours, workload.name
         fastest = min((cost for cost in theirs if isinstance(cost, float)), default=None)
-        row(
-            f"`{workload.dialect}`",
-            workload.name,
-            *ours,
-            *theirs,
-            fastest / float(ours[0]) if fastest else "",
-        )
+        ratios = [
+            fastest / cost if fastest and isinstance(cost, float) else "" for cost in (ours[0], ours[-1])
+        ]
+        row(f"`{workload.dialect}`", workload.name, *ours, *theirs, *ratios)
         if fastest and workload.name in (
             "prose",
             "markdown",
@@ -266,6 +265,8 @@ def main() -> None:
         f"{name} {version(name)}" for name in ("vllm", "sglang", "transformers", "json-repair", "orjson")
     )
     print(f"Python {platform.python_version()} on {platform.machine()}; {versions}")
+    # The collector would spend a parser's patience on the hosts' modules and the workloads.
+    gc.freeze()
     for name in chosen:
         PARTS[name]()
 
