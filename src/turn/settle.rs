@@ -69,17 +69,13 @@ impl Machine {
             Claim::Opening => {
                 let is_foreign = |attempt: &Attempt| attempt.name.is_some() && !self.names_tool(attempt);
                 // Unlike JSON, a list that calls an offered tool and is the whole answer cannot be data.
-                let is_python = self.syntax.lexicon() == Lexicon::Python && self.gate.tools.is_some();
-                let is_plain_call = |attempt: &Attempt| {
-                    is_python
-                        && attempt.name.is_some()
-                        && self.names_tool(attempt)
-                        && text.trim_end().ends_with(")]")
-                };
+                let is_python_list = self.syntax.lexicon() == Lexicon::Python
+                    && self.gate.tools.is_some()
+                    && text.trim_end().ends_with(")]");
                 attempts.iter().any(|attempt| {
                     attempt.outcome.is_ok()
                         || attempt.is_cut(reason) && !is_foreign(attempt)
-                        || is_plain_call(attempt)
+                        || is_python_list && self.names_tool(attempt)
                 })
             }
             Claim::Headed | Claim::Inline if self.is_plain_xml(&text[..len], attempts) => false,
@@ -99,7 +95,7 @@ impl Machine {
 
     fn names_tool(&self, attempt: &Attempt) -> bool {
         let takes_any = self.gate.tools.is_none() || self.gate.policy.unknown_tools == UnknownTools::Pass;
-        takes_any || attempt.name.as_ref().is_some_and(|name| self.gate.offers(name))
+        attempt.name.as_ref().is_some_and(|name| takes_any || self.gate.offers(name))
     }
 
     /// Whether tags without an opener name no tool, and hold nothing that only a call would.
@@ -110,7 +106,7 @@ impl Machine {
         });
         is_tag
             && !text.contains("{\"")
-            && !attempts.iter().any(|attempt| attempt.name.is_some() && self.names_tool(attempt))
+            && !attempts.iter().any(|attempt| self.names_tool(attempt))
             && !markers.any(|marker| {
                 !marker.is_plain() || matches!(marker.role, Role::CallClose | Role::SectionClose)
             })
