@@ -215,15 +215,13 @@ def read(mutant):
     return parse(mutant.output, Dialect(mutant.dialect), TOOLSET, reason=mutant.reason)
 
 
-def leaks(mutant):
+def leaks(turn):
     """Whether any of the call came out as text. This is counted beside the result."""
-    turn = read(mutant)
     return bool((turn.content + turn.reasoning).strip())
 
 
-def judge(mutant):
+def judge(mutant, turn):
     """Return `exact`, `refused` or `wrong`; or `flagged` for another call that came with `problems`."""
-    turn = read(mutant)
     if not turn.tool_calls:
         return "refused"
     if repr(calls(turn)) == repr([mutant.truth]):
@@ -250,9 +248,9 @@ def main():
     cli.add_argument("--cells", action="store_true", help="also print each pair of dialect and kind")
     cli.add_argument("--show", choices=COLUMNS, help="print the mutants with this result")
     arguments = cli.parse_args()
-    damaged = list(mutants(arguments.seed, arguments.per_kind))
-    judged = [(mutant, judge(mutant)) for mutant in damaged]
-    judged += [(mutant, "leaked") for mutant in damaged if leaks(mutant)]
+    turns = [(mutant, read(mutant)) for mutant in mutants(arguments.seed, arguments.per_kind)]
+    judged = [(mutant, judge(mutant, turn)) for mutant, turn in turns]
+    judged += [(mutant, "leaked") for mutant, turn in turns if leaks(turn)]
     for mutant, result in judged:
         if result == arguments.show:
             print(mutant.dialect, mutant.kind, repr(mutant.output), sep="\t")
