@@ -106,10 +106,12 @@ def streaming() -> None:
     rows = costs([*peers.OURS.values(), *peers.PEERS.values()], WORKLOADS)
     for workload, cells in zip(WORKLOADS, rows, strict=True):
         ours, theirs = cells[: len(peers.OURS)], cells[len(peers.OURS) :]
-        assert "wrong" not in ours, workload.name
+        *whole, with_deltas = ours
+        assert all(isinstance(cost, float) for cost in whole), workload.name
+        assert with_deltas != "wrong", workload.name
         fastest = min((cost for cost in theirs if isinstance(cost, float)), default=None)
         ratios = [
-            fastest / cost if fastest and isinstance(cost, float) else "" for cost in (ours[0], ours[-1])
+            fastest / cost if fastest and isinstance(cost, float) else "" for cost in (ours[0], with_deltas)
         ]
         row(f"`{workload.dialect}`", workload.name, *ours, *theirs, *ratios)
         if fastest and workload.name in (

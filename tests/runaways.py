@@ -1,5 +1,6 @@
 """Outputs that never end, and schemas that never should. `test_limits.py` runs this in a capped process."""
 
+import itertools
 import os
 import resource
 import sys
@@ -42,12 +43,11 @@ def read(dialect, text, chunk, policy=None):
 def count_work():
     """Under callgrind, each `getppid` ends one count of instructions."""
     for dialect in sys.argv[2:]:
-        for start, piece in runaways(dialect):
-            print(dialect, ascii(start), ascii(piece), flush=True)
+        for (start, piece), overflows in itertools.product(runaways(dialect), (False, True)):
+            print(dialect, ascii(start), ascii(piece), f"{overflows=}", flush=True)
             for size in (200, 10_000, 40_000):
                 text = start + piece * (size // len(piece) + 1)
-                read(dialect, text, 40)
-                read(dialect, text, 40, Policy(max_call_bytes=size // 2))
+                read(dialect, text, 40, Policy(max_call_bytes=size // 2) if overflows else None)
                 os.getppid()
 
 
