@@ -1,11 +1,12 @@
 """Reads the files that people hand to the command, however their editor saved them."""
 
+import errno
 import json
 import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ._native import Toolset
 
@@ -18,10 +19,17 @@ class UsageError(Exception):
     """Something that the user can put right. The message says what and where."""
 
 
+def standard_input() -> BinaryIO:
+    """Raises OSError if the process was started without one."""
+    if sys.stdin is None:
+        raise OSError(errno.EBADF, "standard input is closed; name a file, or pipe one in")
+    return sys.stdin.buffer
+
+
 def read_text(name: str) -> str:
     """Return a file, or standard input for `-`. It may be UTF-8, UTF-16 or UTF-32, as JSON may."""
     try:
-        data = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+        data = standard_input().read() if name == "-" else Path(name).read_bytes()
         return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}") from None

@@ -241,3 +241,25 @@ def test_the_proxy_says_when_a_template_gives_no_dialect():
         "proxy", "--upstream", "http://127.0.0.1:1/v1", "--chat-template", "-", stdin="{{ messages }}"
     )
     assert (result.returncode, "found no dialect" in result.stderr) == (2, True)
+
+
+def run_without(descriptor, *arguments):
+    command = ["sh", "-c", f'exec "$@" {descriptor}>&-', "sh", sys.executable, "-m", "toolrescue", *arguments]
+    return subprocess.run(command, input=BROKEN, capture_output=True, encoding="utf-8", check=False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a POSIX shell")
+@pytest.mark.parametrize(
+    ("descriptor", "command", "cause"),
+    [
+        (0, "audit", "standard input is closed"),
+        (0, "audit --tools - log.jsonl", "standard input is closed"),
+        (0, "parse --dialect hermes", "standard input is closed"),
+        (0, "dialect -", "standard input is closed"),
+        (0, "replay -", "standard input is closed"),
+        (1, "parse --dialect hermes", "standard output is closed"),
+    ],
+)
+def test_a_closed_standard_stream_is_named(descriptor, command, cause):
+    done = run_without(descriptor, *command.split())
+    assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False)

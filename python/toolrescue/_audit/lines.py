@@ -5,11 +5,12 @@ import gzip
 import io
 import json
 import re
-import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+
+from .._files import standard_input
 
 MAX_LINE_CHARACTERS = 64 << 20
 _GZIP = b"\x1f\x8b"
@@ -32,7 +33,7 @@ class Log:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._file: Any = sys.stdin.buffer if name == "-" else Path(name).open("rb")  # noqa: SIM115
+        self._file: Any = standard_input() if name == "-" else Path(name).open("rb")  # noqa: SIM115
         self._size = Path(name).stat().st_size if name != "-" and self._file.seekable() else 0
 
     def close(self) -> None:

@@ -23,6 +23,8 @@ _COMMANDS = {
     "eval": evaluate,
     "replay": replay,
 }
+_SERVERS = ("serve", "proxy")
+"""A service manager may start them without standard output."""
 
 
 def _arguments() -> argparse.ArgumentParser:
@@ -47,11 +49,15 @@ def _drop_output() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+    if sys.stdout is None and arguments.command not in _SERVERS:
+        print("toolrescue: cannot write: standard output is closed", file=sys.stderr)
+        return 2
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = _COMMANDS[arguments.command].run(arguments) or 0
-        sys.stdout.flush()
+        if sys.stdout is not None:
+            sys.stdout.flush()
     except UsageError as error:
         print(printable(f"toolrescue: {error}"), file=sys.stderr)
         return 2

@@ -53,7 +53,7 @@ def add_arguments(cli: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.tools == "-" and "-" in arguments.files:
         raise UsageError("the log and the tools cannot both come from standard input; name a FILE")
-    if arguments.files == ["-"] and sys.stdin.isatty():
+    if arguments.files == ["-"] and sys.stdin is not None and sys.stdin.isatty():
         raise UsageError("name a FILE, or pipe a log to standard input")
     tools = None if arguments.tools is None else read_tools(arguments.tools)
     defaults = Defaults(arguments.dialect, tools, arguments.reason)
