@@ -185,6 +185,29 @@ def test_a_file_without_a_whole_header_is_explained(models, dry_run, tmp_path, l
     assert (status, "whole header" in message) == (2, True)
 
 
+@pytest.mark.parametrize("missing", [1, 50_000])
+def test_a_file_that_ends_in_its_weights_is_planned_as_incomplete_and_not_served(
+    models, dry_run, tmp_path, missing
+):
+    whole = models["plain"].read_bytes()
+    cut = tmp_path / "cut.gguf"
+    cut.write_bytes(whole[:-missing])
+    shortfall = f"{cut} is incomplete: it has {len(whole) - missing:,} of {len(whole):,} bytes"
+    status, plan, _ = dry_run(cut)
+    assert (status, plan.startswith(shortfall), "fits" in plan) == (0, True, False)
+    assert dry_run(models["plain"])[1].startswith("plain fits, ")
+    for fit in (True, False):
+        with pytest.raises(RuntimeError, match=re.escape(shortfall)):
+            Generator(cut, Settings(fit=fit))
+
+
+def test_an_error_names_the_users_file_and_no_copy_of_its_header(models, dry_run, tmp_path):
+    cut = tmp_path / "cut.gguf"
+    cut.write_bytes(models["plain"].read_bytes()[:-1].replace(b"block_count", b"block_qount"))
+    status, _, message = dry_run(cut)
+    assert (status, f"cannot load {cut} " in message, "toolrescue-" in message) == (2, True, False)
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

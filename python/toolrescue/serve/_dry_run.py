@@ -1,12 +1,13 @@
 """Says what would go where, from a model's header alone."""
 
 import contextlib
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from . import _devices, _ggml, _hub
+from . import _devices, _ggml, _hub, _incomplete
 from ._fitting import Fitter, MemoryPlan
 from ._needs import MIB, Needs
 from ._settings import Settings
@@ -20,17 +21,21 @@ _COLUMNS = ("Layers", "Weights", "Cache", "Work", "Total", "Room")
 def dry_run(model: str | Path, settings: Settings) -> tuple[str, str | None]:
     """Return the plan as text, and if it does not fit, what would."""
     gpus = _devices.gpus(settings, is_dry_run=True)
-    with _outline(model) as path, Needs(path, gpus) as needs:
+    parts = _hub.parts_at_hand(model)
+    with _outline(model, parts) as path, Needs(path, gpus) as needs:
         fitter = Fitter(needs, gpus, _devices.free_ram(settings))
         plan = fitter.plan(settings)
         refusal = fitter.refusal(plan, settings) if settings.fit and not plan.fits else None
-    return _describe(_hub.name_of(model), plan), refusal
+    return _describe(_hub.name_of(model), plan, _incomplete.shortfalls(parts)), refusal
 
 
-def _describe(name: str, plan: MemoryPlan) -> str:
+def _describe(name: str, plan: MemoryPlan, shortfalls: list[str]) -> str:
     buffers = plan.buffers
     verdict = "fits" if plan.fits else "does not fit"
+    if shortfalls:
+        verdict = "would fit once it is whole" if plan.fits else "would not fit once it is whole"
     lines = [
+        *(f"{shortfall}, so it cannot be served." for shortfall in shortfalls),
         f"{name} {verdict}, with {buffers.context:,} tokens of context in a pool of {buffers.pool:,}.",
         "",
     ]
@@ -50,9 +55,8 @@ def _describe(name: str, plan: MemoryPlan) -> str:
 
 
 @contextlib.contextmanager
-def _outline(model: str | Path) -> Iterator[Path]:
+def _outline(model: str | Path, parts: list[Path]) -> Iterator[Path]:
     """Yield a file with the model's header and its full length, which llama.cpp insists on."""
-    parts = _hub.parts_at_hand(model)
     if parts and all(map(_is_whole, parts)):
         yield parts[0]
         return
@@ -61,7 +65,12 @@ def _outline(model: str | Path) -> Iterator[Path]:
         for name, file in _hub.open_parts(model):
             copies.append(Path(folder, name))
             _copy_header(file, copies[-1])
-        yield copies[0]
+        try:
+            yield copies[0]
+        except RuntimeError as error:
+            # The user knows nothing of the copies.
+            given = str(error).replace(str(copies[0]), str(model))
+            raise RuntimeError(given.replace(folder + os.sep, "")) from None
 
 
 def _is_whole(path: Path) -> bool:

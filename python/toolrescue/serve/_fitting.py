@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from .._log import log
-from . import _devices
+from . import _devices, _hub, _incomplete
 from ._context import AGENT_CONTEXT
 from ._ggml import Gpu
 from ._model import ALL_LAYERS, Placement
@@ -57,6 +57,8 @@ class MemoryPlan:
 def place(path: Path, settings: Settings) -> tuple[Placement, Settings]:
     """Return where the weights go, and the settings with their context. Raises RuntimeError."""
     gpus = _devices.gpus(settings, is_dry_run=False)
+    if shortfalls := _incomplete.shortfalls(_hub.local_parts(path)):
+        raise RuntimeError("; ".join([*shortfalls, "finish the download, or download it again"]))
     if not settings.fit:
         shares = _padded(settings.tensor_split or [gpu.free for gpu in gpus], len(gpus))
         layers = ALL_LAYERS if settings.gpu_layers is None else _count(settings.gpu_layers)
