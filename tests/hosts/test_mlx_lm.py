@@ -13,6 +13,7 @@ import httpx2
 import numpy as np
 import openai
 import pytest
+from bad_requests import EXPLODING_TOOL, holding, linked
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from safetensors.numpy import save_file
 from transformers import AutoTokenizer
@@ -114,6 +115,21 @@ def test_prose_is_delivered(ask):
 
 def test_the_grammar_prevents_a_broken_call(ask):
     assert ask({call("shell", '{"cmd": "df -h"}'): 30, DF: 20}) == ("", [RAN_DF], "tool_calls", "ok")
+
+
+def beside_our_tools(schema):
+    return [*TOOLS, {"type": "function", "function": {"name": "pick", "parameters": schema}}]
+
+
+def test_a_tool_with_a_long_chain_keeps_its_grammar(completions):
+    script = {call("shell", '{"cmd": "df -h"}'): 30, DF: 20}
+    body = body_for(script, tools=beside_our_tools(linked(1500, holding)))
+    assert whole(completions, body).calls == [RAN_DF]
+
+
+def test_a_tool_beyond_a_limit_is_judged_by_the_parser(completions):
+    body = body_for(call("bash", '{"command": "df -h",}'), tools=beside_our_tools(EXPLODING_TOOL))
+    assert whole(completions, body) == ("", [RAN_DF], "tool_calls", "rescued")
 
 
 def test_unescaped_quotes_are_rescued(ask):

@@ -12,6 +12,9 @@ MOST_LEXER_FUEL = 2_000_000
 """llguidance's measure of work on regular expressions. This much takes about a second."""
 STACK_BYTES = 64 << 20
 """A rule takes up to 8 KiB. Only the part of a stack that is used takes memory."""
+# An ambiguous grammar gets slower with each token, long before it reaches a limit of llguidance.
+SLOW_TOKEN_SECONDS = 0.02
+MOST_SLOW_TOKENS = 16
 
 _LIMITS = LLParserLimits(
     max_items_in_row=MOST_PARSER_ITEMS, precompute_large_lexemes=False, verbose_errors=False

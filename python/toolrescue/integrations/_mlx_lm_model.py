@@ -1,12 +1,15 @@
 """What steering needs to know of a model that mlx-lm has loaded."""
 
 import functools
+import json
 from collections.abc import Sequence
 from typing import Any
 
-from llguidance import LLTokenizer, TokenizerWrapper
+from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 
 from .. import Dialect, Vocabulary
+from .._steering import trial
+from .._steering.matcher import compile_matcher
 
 
 class _Vocabulary(Vocabulary):
@@ -27,6 +30,11 @@ class MlxModel:
         self._ids = {piece: token for token, piece in enumerate(self.pieces)}
         # To a grammar a control token is its text, so that a marker may be one token or several.
         self.for_grammars = LLTokenizer(TokenizerWrapper(_AsText(self)))
+
+    def compile_calls(self, tools: Any, parallel: bool) -> LLMatcher:
+        """Raises ValueError, also for tools that could take the server's time, memory or stack."""
+        with trial.calls(self.dialect, json.dumps(tools), parallel=parallel) as grammar:
+            return compile_matcher(self.for_grammars, grammar.text)
 
     def encode(self, text: bytes) -> list[int]:
         """Return ids that spell exactly these bytes."""

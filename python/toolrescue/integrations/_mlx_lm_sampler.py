@@ -4,7 +4,9 @@ A sampler cannot take back a token that it has returned. To go back it ends the 
 the request is sent again with the tokens that stay.
 """
 
+import functools
 import logging
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -14,14 +16,15 @@ import numpy as np
 from llguidance import LLMatcher
 
 from .. import Event, Guide, Step
+from .._steering.matcher import MOST_SLOW_TOKENS, SLOW_TOKEN_SECONDS
 from ._mlx_lm_model import MlxModel
 
 log = logging.getLogger("toolrescue")
 
 
 class Sampler:
-    def __init__(self, model: MlxModel, guide: Guide, grammar: Callable[[], str]) -> None:
-        """`grammar` returns the Lark of calls. It is compiled only once a call begins."""
+    def __init__(self, model: MlxModel, guide: Guide, compile_calls: Callable[[], LLMatcher]) -> None:
+        """`compile_calls` may raise ValueError. It is called only once a call begins."""
         self.model = model
         self.guide = guide
         self.kept: list[int] = []
@@ -30,8 +33,8 @@ class Sampler:
         """Those that the request's thread has yet to send."""
         self.error: Exception | None = None
         self.is_run_over = False
-        self._grammar = grammar
-        self._compiled: LLMatcher | None = None
+        self._compile_calls = compile_calls
+        self._slow_tokens = 0
         self._matcher: LLMatcher | None = None
 
     def begin_run(self, draw: Callable[[Any], Any]) -> "Sampler":
@@ -78,6 +81,9 @@ class Sampler:
         if banned:
             logprobs = _only(~np.isin(np.arange(logprobs.shape[1]), banned), logprobs)
         wanted = self._sample(logprobs)
+        if self._matcher is not None and self._slow_tokens > MOST_SLOW_TOKENS:
+            log.warning("this call goes on without its grammar: it is too ambiguous")
+            self._let_go()
         if self._matcher is None:
             return self._step(wanted, logprob=logprobs[0, wanted].item() if plan.wants_scores else None)
         if self._takes(self._matcher, wanted):
@@ -98,7 +104,11 @@ class Sampler:
     def _takes(self, matcher: LLMatcher, token: int) -> bool:
         if token in self.model.ends:
             return matcher.is_accepting()
-        return matcher.try_consume_tokens([token]) == 1
+        start = time.thread_time()
+        is_taken = matcher.try_consume_tokens([token]) == 1
+        if time.thread_time() - start > SLOW_TOKEN_SECONDS:
+            self._slow_tokens += 1
+        return is_taken
 
     def _step(self, token: int, *, logprob: float | None = None, overruled: Step | None = None) -> Step:
         if token in self.model.ends:
@@ -110,24 +120,23 @@ class Sampler:
         self._matcher = None
         if self.guide.plan.grammar_from is None:
             return
-        try:
-            matcher = self._fresh_matcher()
-        except ValueError as error:
-            log.warning("this call runs without a grammar: %a", str(error))
+        if self._compiled is None:
             self._let_go()
             return
+        matcher = self._compiled.deep_copy()
         begun = self.model.encode(self.guide.begun())
         if matcher.try_consume_tokens(begun) == len(begun):
             self._matcher = matcher
         else:
             self._let_go()
 
-    def _fresh_matcher(self) -> LLMatcher:
-        if self._compiled is None:
-            self._compiled = LLMatcher(self.model.for_grammars, self._grammar(), log_level=0)
-        if self._compiled.is_error():
-            raise ValueError(self._compiled.get_error().strip().partition("\n")[0])
-        return self._compiled.deep_copy()
+    @functools.cached_property
+    def _compiled(self) -> LLMatcher | None:
+        try:
+            return self._compile_calls()
+        except ValueError as error:
+            log.warning("this request runs without a grammar: %a", str(error))
+            return None
 
     def _let_go(self) -> None:
         """The parser still judges the call."""

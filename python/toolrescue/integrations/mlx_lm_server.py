@@ -46,11 +46,11 @@ class _Reply:
     def _new_sampler(self, tokenizer: Any, prompt: list[int]) -> Sampler:
         model = model_for(tokenizer)
         choice = self._body.get("tool_choice") or "auto"
-        tools = Toolset(_chosen(self._body["tools"], choice))
+        tools = _chosen(self._body["tools"], choice)
         parallel = self._body.get("parallel_tool_calls") is not False and not isinstance(choice, dict)
         guide = Guide(
             model.dialect,
-            tools,
+            Toolset(tools),
             prompt=prompt,
             vocabulary=model.vocabulary,
             required=choice not in ("auto", "none"),
@@ -58,7 +58,7 @@ class _Reply:
             stop=self._stop,
             max_tokens=self._max_tokens,
         )
-        return Sampler(model, guide, lambda: model.dialect.grammar(tools, "lark", parallel=parallel).text)
+        return Sampler(model, guide, lambda: model.compile_calls(tools, parallel))
 
     def usage(self) -> dict[str, Any]:
         prompt = self._prompt_tokens or 0
