@@ -2,13 +2,14 @@
 
 import httpx2
 
-from .. import Mender, MenderOptions, RequestError, UpstreamFacts
+from .. import Mender, MenderOptions, UpstreamFacts
 from .._errors import cut_off
-from .._log import log_turn, log_unmended
+from .._log import log_turn
 from .._mend.aliases import Aliases
+from .._mend.asked import request_to_mend
 from .._mend.options import check_types
 from .._wire import FORMATS, Format
-from .._wire.documents import Document, dump, load_request
+from .._wire.documents import Document, dump
 
 _ABOUT_THE_BYTES = ("content-encoding", "content-length", "transfer-encoding")
 
@@ -35,11 +36,8 @@ class Settings:
 
     def trip(self, format: Format, request: httpx2.Request) -> "Trip | None":
         """Return None for a request that is to pass untouched. Its body must have been read."""
-        try:
-            given = load_request(request.content)
-        except RequestError as error:
-            if b'"tools"' in request.content:
-                log_unmended(format.paths[0], str(error))
+        given = request_to_mend(format, request.content)
+        if given is None:
             return None
         document = self._aliases.renamed(format, given)
         mender = Mender(document, format.name, self._options, self._facts)

@@ -58,11 +58,14 @@ class Stream(StreamingResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         spoke_at = time.monotonic()
+        # While a slow client holds up one write, the next must not overtake it.
+        in_order = asyncio.Lock()
 
         async def write(data: Any, more: bool = True) -> None:
             nonlocal spoke_at
             spoke_at = spoke_at if isinstance(data, Idle) else time.monotonic()
-            await send({"type": "http.response.body", "body": bytes(data), "more_body": more})
+            async with in_order:
+                await send({"type": "http.response.body", "body": bytes(data), "more_body": more})
 
         async def keep_alive() -> None:
             comment = b"" if self._outlet.framing == "lines" else COMMENT

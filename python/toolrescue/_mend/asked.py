@@ -6,9 +6,10 @@ from typing import Any
 
 from .._choice import ToolChoice, choose
 from .._errors import RequestError
+from .._log import log_unmended
 from .._native import Dialect, Toolset
 from .._wire import CHAT, Format
-from .._wire.documents import Document
+from .._wire.documents import Document, load_request
 from .._wire.outlet import Outlet
 from .._wire.tools import named_tools
 from .._wire.translate import explaining
@@ -145,3 +146,13 @@ class Asked:
         writer = self.format.writer(name, dialect=self.rules.dialect, tools=self.tools)
         Outlet(writer).echo(self.request)
         return writer
+
+
+def request_to_mend(format: Format, body: bytes) -> Document | None:
+    """Return None for a body that is no JSON object, which is to pass on as it is."""
+    try:
+        return load_request(body)
+    except RequestError as error:
+        if b'"tools"' in body:
+            log_unmended(format.paths[0], str(error))
+        return None

@@ -16,13 +16,13 @@ from .._http.journal import Entry, Journal
 from .._http.tries import Note
 from .._log import log, log_turn, log_unmended
 from .._mend.aliases import Aliases
+from .._mend.asked import request_to_mend
 from .._wire import FORMATS, Format
-from .._wire.documents import Document, load_request
-from .._wire.outlet import Outlet
-from .._wire.reader import failure_in
+from .._wire.documents import Document
 from .engines import Engines, UpstreamModel
 from .engines.base import fitted
 from .names import Names
+from .opening import LateStream
 from .options import Options
 from .ordinary import Ordinary
 from .steer import steer
@@ -79,11 +79,8 @@ class _Proxy:
     async def _visit(self, format: Format, client: Request) -> Visit | None:
         """Return None for a body that is no JSON object. The upstream knows best what to say about that."""
         raw = await client.body()
-        try:
-            request = load_request(raw)
-        except RequestError as error:
-            if b'"tools"' in raw:
-                log_unmended(format.paths[0], str(error))
+        request = request_to_mend(format, raw)
+        if request is None:
             return None
         named, model = await self._with_model(client, self._aliases.renamed(format, request))
         facts = model and model.facts()
@@ -149,10 +146,7 @@ class _Proxy:
             responding.cancel()
             await asyncio.gather(responding, return_exceptions=True)
             raise
-        if responding.done():
-            response = responding.result()
-        else:
-            response = wire.Stream(_late(visit.mender.progress(), responding), Outlet(visit.mender.writer))
+        response = responding.result() if responding.done() else LateStream(responding, visit.mender)
         if format.reference and isinstance(response, wire.Stream):
             response.pieces = self._keeping_alias(response.pieces, visit.mender)
         return response
@@ -166,12 +160,3 @@ class _Proxy:
         async for piece in pieces:
             self._aliases.learn(mender)
             yield piece
-
-
-async def _late(progress: bytes, responding: "asyncio.Future[Response]") -> AsyncIterator[bytes]:
-    """The client has had its status, so whatever else comes can only be an error in the stream."""
-    yield progress
-    if not isinstance(response := await responding, wire.Stream):
-        raise failure_in(response.status_code, bytes(response.body))
-    async for piece in response.pieces:
-        yield piece
