@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from faulty_upstream import FORMATS, Chat, Ollama, call, event
+from faulty_upstream import FORMATS, Chat, Ollama, call, event, named
 from helpers import TOOLS, render
 from toolrescue import Head, Mender, MenderOptions, RequestError, UpstreamFacts, parse
 from toolrescue._mend.loops import LONGEST_CYCLE, looping_calls
@@ -326,3 +326,105 @@ def test_a_stream_with_a_value_of_another_type_ends_in_an_error(chunk):
 
 def test_a_request_whose_history_is_no_list_passes_unmended():
     assert Mender(REQUEST | {"messages": 1}).mend(response(UNKNOWN)) == response(UNKNOWN)
+
+
+SENTENCE = "Let me check the file again. "
+NO_RETRY = MenderOptions(retries=0)
+
+
+def until_it_has_enough(mender, pieces):
+    """Return the client's bytes, and whether the mender has left the stream early."""
+    mender.begin(200, "text/event-stream")
+    sent = b""
+    for piece in pieces:
+        sent += mender.feed(piece.encode())
+        if mender.has_enough:
+            break
+    has_given_up = mender.gives_up
+    return sent + mender.finish(), has_given_up
+
+
+@every_format
+@pytest.mark.parametrize("field", ["content", "reasoning"])
+@pytest.mark.parametrize("loop", [SENTENCE * 400, "So" + " " * 10_000], ids=["a sentence", "blanks"])
+def test_a_stall_that_lasts_ends_the_last_try_in_a_notice(format, kind, field, loop):
+    mender = streaming_mender(format, options=NO_RETRY)
+    sent, has_given_up = until_it_has_enough(mender, all_of(kind({field: loop})))
+    assert (has_given_up, mender.is_done, mender.error) == (True, True, None)
+    assert b"got stuck" in sent
+
+
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_a_model_that_leaves_a_stall_in_the_last_try_gets_its_call(rounds):
+    mender = streaming_mender("chat", options=NO_RETRY)
+    answer = Chat({"reasoning": (SENTENCE * 250 + "Enough of that. ") * rounds, "content": LS})
+    _, has_given_up = until_it_has_enough(mender, all_of(answer))
+    assert (has_given_up, [each.name for each in mender.tries[0].turn.tool_calls]) == (False, ["bash"])
+
+
+@pytest.mark.parametrize(("other", "gives_up"), [(SENTENCE * 400, True), ("Hello.", False), (None, False)])
+def test_several_choices_are_left_only_if_all_are_stuck(other, gives_up):
+    mender = Mender(REQUEST | {"stream": True, "n": 2})
+    chunks = [
+        event(choices=[{"index": index, "delta": {"content": text[at : at + 100]}}])
+        for index, text in enumerate([SENTENCE * 400, other or ""])
+        for at in range(0, len(text), 100)
+    ]
+    sent, has_given_up = until_it_has_enough(mender, chunks)
+    assert (has_given_up, sent.count(b"got stuck")) == (gives_up, 2 * gives_up)
+
+
+RUNAWAY = '{"command": "' + "ab " * 16_000
+# Ollama sends each call whole.
+calls_in_pieces = pytest.mark.parametrize(("format", "kind"), every_format.args[1][:3])
+
+
+@calls_in_pieces
+@pytest.mark.parametrize(
+    ("arguments", "code"), [(RUNAWAY, "runaway_call"), ('{"command":' + " " * 400, "blank_run")], ids=range(2)
+)
+def test_a_parsed_call_that_runs_away_is_stopped_and_asked_again(format, kind, arguments, code):
+    mender = streaming_mender(format)
+    _, has_given_up = until_it_has_enough(mender, kind({"tool_calls": [call(arguments)]}).body())
+    streamed(mender, all_of(kind({"content": LS})))
+    first = mender.tries[0]
+    assert (has_given_up, first.cause, [each.code for each in first.turn.problems]) == (True, "stall", [code])
+    assert "repeating" in first.turn.rejected[0].problems[0].message
+    assert [each.arguments for each in mender.tries[1].turn.tool_calls] == [{"command": "ls"}]
+    assert (mender.is_done, first.turn.tool_calls) == (True, ())
+
+
+def test_the_free_text_of_a_custom_tool_is_stopped_too():
+    request = {"input": "Hi", "tools": [{"type": "custom", "name": "patch"}], "stream": True}
+    item = {"type": "custom_tool_call", "id": "a", "call_id": "b", "name": "patch", "input": ""}
+    delta = named("response.custom_tool_call_input.delta", output_index=0, item_id="a", delta='+ "a"}\n' * 20)
+    pieces = [named("response.output_item.added", output_index=0, item=item), *[delta] * 300]
+    assert until_it_has_enough(Mender(request, "responses"), pieces)[1]
+
+
+@pytest.mark.parametrize("streams_arguments", [False, True])
+def test_a_runaway_call_that_gets_no_further_try_is_refused(streams_arguments):
+    options = MenderOptions(stream_arguments=True) if streams_arguments else NO_RETRY
+    mender = streaming_mender("chat", options=options)
+    sent, has_given_up = until_it_has_enough(mender, Chat({"tool_calls": [call(RUNAWAY)]}).body())
+    assert (has_given_up, mender.is_done, mender.tries[0].turn.tool_calls) == (True, True, ())
+    assert (b"do not run it" if streams_arguments else b"Nothing was run") in sent
+
+
+def test_the_calls_before_a_runaway_are_delivered():
+    mender = streaming_mender("chat")
+    answer = Chat({"tool_calls": [call('{"command": "ls"}'), call(RUNAWAY, id="other")]})
+    assert until_it_has_enough(mender, answer.body())[1]
+    assert [each.arguments for each in mender.tries[0].turn.tool_calls] == [{"command": "ls"}]
+    assert mender.is_done
+
+
+@pytest.mark.parametrize(
+    ("value", "retries"),
+    [("ab " * 10_000, 2), (" " * 5000, 2), (SENTENCE * 300, 2), ("ab " * 13_000, 0)],
+    ids=["data", "blanks", "prose", "longer in the last try"],
+)
+def test_a_parsed_value_that_repeats_and_ends_is_delivered_whole(value, retries):
+    mender = streaming_mender("chat", options=MenderOptions(retries=retries))
+    until_it_has_enough(mender, all_of(Chat({"tool_calls": [call(json.dumps({"command": value}))]})))
+    assert [each.arguments for each in mender.tries[0].turn.tool_calls] == [{"command": value}]

@@ -10,9 +10,11 @@ from .._wire.documents import Document
 from .._wire.reader import CallPiece
 from .cuts import Ended
 from .rules import Rules
+from .stalls import ArgumentsWatch
 from .texts import Parsed
 
 _STOP_STRING = Issue("cut", "A stop string ended the output, perhaps before the call was complete.", "")
+_STUCK = Issue("cut", "The output was stopped in the middle of the call, which kept repeating itself.", "")
 
 
 @dataclass
@@ -26,15 +28,24 @@ class SplitCall:
     is_free_text: bool = False
     pieces: list[str] = field(default_factory=list)
     fields: Document = field(default_factory=dict)
+    watch: ArgumentsWatch | None = None
+    """Only while its arguments come in pieces."""
 
-    def add(self, piece: CallPiece) -> None:
+    def add(self, piece: CallPiece, rules: Rules) -> None:
         self.name = piece.name or self.name
         self.id = self.id or piece.id
         self.is_free_text |= piece.is_free_text
         self.fields |= {key: value for key, value in piece.fields.items() if value is not None}
         if piece.is_whole:
             self.pieces.clear()
+            self.watch = None
+        elif piece.arguments:
+            self.watch = self.watch or ArgumentsWatch(rules, self.is_free_text)
+            self.watch.feed(piece.arguments)
         self.pieces.append(piece.arguments)
+
+    def stall(self, patience: int = 0) -> Issue | None:
+        return self.watch.stall(patience) if self.watch else None
 
     @property
     def arguments(self) -> str:
@@ -59,10 +70,11 @@ def judge_split(
         policy=rules.policy,
         earlier=earlier,
     )
-    has_hit_stop_string = ended.is_cut and ended.reason != "length"
+    is_stopped = ended.is_cut and ended.reason != "length"
     for call, judged in zip(calls, results, strict=True):
-        if has_hit_stop_string and call is calls[-1]:
-            yield Placed(call.place, Rejected(None, judged.name, (_STOP_STRING,), judged.raw), call)
+        if is_stopped and call is calls[-1]:
+            why = _STUCK if call.stall() else _STOP_STRING
+            yield Placed(call.place, Rejected(None, judged.name, (why,), judged.raw), call)
         else:
             yield Placed(call.place, judged, call)
 

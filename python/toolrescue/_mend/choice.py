@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from .._assemble import MISSING_CALL, assemble
 from .._history import is_json_object
 from .._native import Content, Issue, Reasoning, ToolCall, Turn
-from .._types import Event, Reason
+from .._types import Event
 from .._wire.documents import Document
 from .._wire.reader import End, Piece
 from .calls import Placed, SplitCall, in_order, judge_split, lift, permitted
@@ -13,6 +13,7 @@ from .cuts import Ended
 from .lost import Lost, swallowed
 from .preview import Preview
 from .rules import Rules
+from .stalls import LAST_TRY_PATIENCE
 from .texts import Answer, Parsed, Text, Thought
 from .tries import Output, split_call
 
@@ -46,12 +47,22 @@ class Choice:
     def has_sent_arguments(self) -> bool:
         return bool(self._preview.sent)
 
-    @property
-    def has_stalled(self) -> bool:
-        """Whether the model is stuck, and has made no call that the turn's end would deliver."""
-        if self.end or self._split or self._preview.sent:
+    def is_stuck(self, may_ask: bool) -> bool:
+        """Whether to wait no longer for the model to leave a stall. `may_ask` allows a further try."""
+        if self.end:
             return False
-        return self._answer.has_stalled or self._thought.has_stalled
+        # No further try follows a call that is sound, or of which the client has a part.
+        is_last_try = not may_ask or bool(self._preview.sent) or len(self._split) > 1
+        patience = LAST_TRY_PATIENCE if is_last_try else 0
+        if self._split:
+            # To stop in the text after a call would cost that call.
+            return self._stall_in_call(patience) is not None
+        return self._answer.has_stalled(patience) or self._thought.has_stalled(patience)
+
+    def _stall_in_call(self, patience: int = 0) -> Issue | None:
+        if not self._split:
+            return None
+        return next(reversed(self._split.values())).stall(patience)
 
     def feed(self, piece: Piece) -> list[Event]:
         self.end = piece.end or self.end
@@ -66,7 +77,7 @@ class Choice:
             events += self._preview.content(piece.content)
         for part in piece.calls:
             call = self._split.setdefault(part.key, SplitCall(self._length))
-            call.add(part)
+            call.add(part, self._rules)
             events += [] if part.is_whole else self._preview.call(part.key, call)
         return events
 
@@ -117,7 +128,7 @@ class Choice:
             self._calls.append(Placed(self._length, swallowed()))
         calls = self._preview.settled([each.call for each in self._calls])
         events = calls + self._untold() if self._preview.sent else self._untold() + calls
-        return events, self._turn(calls, ended.reason)
+        return events, self._turn(calls, ended)
 
     def _is_swallowed(self, spent: int) -> bool:
         if self._lost is not None:
@@ -126,9 +137,12 @@ class Choice:
         # The token that ends a turn counts too.
         return self._rules.reads_text and spent > 1 and not has_anything
 
-    def _turn(self, calls: list[Event], reason: Reason) -> Turn:
+    def _turn(self, calls: list[Event], ended: Ended) -> Turn:
         verdicts = {part.turn.verdict for part in self._parts}
         problems = [issue for part in self._parts for issue in part.turn.problems]
+        if ended.is_cut and (stall := self._stall_in_call()):
+            verdicts.add("stalled")
+            problems.append(stall)
         if (
             self._lost
             and self._lost.skipped
@@ -142,7 +156,11 @@ class Choice:
             problems.append(MISSING_CALL)
         is_cut_short = "truncated" in verdicts and not has_call
         return assemble(
-            self._said + calls, reason, problems, is_stalled="stalled" in verdicts, is_cut_short=is_cut_short
+            self._said + calls,
+            ended.reason,
+            problems,
+            is_stalled="stalled" in verdicts,
+            is_cut_short=is_cut_short,
         )
 
     def call_fields(self) -> dict[int, Document]:

@@ -239,8 +239,7 @@ class Mender:
         self._head = self._head or Head(200, media_type(self._asked.format.framing), is_stream=True)
 
     def _gives_up(self, stream: StreamReader) -> bool:
-        # The stall comes last, since each look at one reads the text again.
-        return not stream.is_over and self._recovery.may_ask and stream.has_stalled
+        return not stream.is_over and stream.is_stuck(self._recovery.may_ask)
 
     def _overflow_in(self, status: int, body: bytes) -> ContextFullError | None:
         return overflow_in(str(failure_in(status, body)), self._asked.limits.context)

@@ -53,9 +53,11 @@ class StreamReader:
     def usage(self) -> Document | None:
         return self._reader.usage
 
-    @property
-    def has_stalled(self) -> bool:
-        return any(choice.has_stalled for choice in self._choices.values())
+    def is_stuck(self, may_ask: bool) -> bool:
+        """Whether all choices are, since one that is not may still bring an answer."""
+        if not self._choices or len(self._choices) < self._asked.choices:
+            return False
+        return all(choice.is_stuck(may_ask) for choice in self._choices.values())
 
     @property
     def has_upstreams_error(self) -> bool:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._native import Content, Parser, Reasoning, Rejected, Stalled, ToolCall, Turn, parse
+from .._native import Content, Parser, Reasoning, Rejected, ToolCall, Turn, parse
 from .._types import Event, Reason
 from .rules import Rules
+from .stalls import StallWatch
 
 Text = Content | Reasoning
 
@@ -30,25 +31,15 @@ class _Field:
     def __init__(self, rules: Rules, prompt: str) -> None:
         self.prompt = prompt
         self.texts: list[str] = []
-        self._may_be_stuck = False
         self.parser = Parser(rules.dialect, rules.tools, prompt=prompt, policy=rules.policy)
+        self._watch = StallWatch(self.parser)
 
-    @property
-    def has_stalled(self) -> bool:
-        """Whether the text so far ends in a stall. The model may have left one that was reported."""
-        if self._may_be_stuck:
-            parser = copy.copy(self.parser)
-            parser.finish("unknown")
-            self._may_be_stuck = parser.turn.verdict == "stalled"
-        return self._may_be_stuck
+    def has_stalled(self, patience: int) -> bool:
+        return self._watch.stall(patience) is not None
 
     def feed(self, text: str) -> list[Text]:
         self.texts.append(text)
-        events = self.parser.feed(text)
-        texts = _texts(events)
-        if len(texts) < len(events):
-            self._may_be_stuck |= any(isinstance(event, Stalled) for event in events)
-        return texts
+        return _texts(self._watch.feed(text))
 
     def finish(self, reason: Reason) -> tuple[list[Text], Parsed]:
         events = _texts(self.parser.finish(reason))
@@ -71,9 +62,8 @@ class Thought:
         self._field: _Field | None = None
         self._told = 0
 
-    @property
-    def has_stalled(self) -> bool:
-        return self._field is not None and self._field.has_stalled
+    def has_stalled(self, patience: int) -> bool:
+        return self._field is not None and self._field.has_stalled(patience)
 
     def feed(self, text: str) -> list[Text]:
         opener, closer = self._rules.dialect.reasoning_markers
@@ -122,9 +112,8 @@ class Answer:
         """What is held while it is not known whether the answer is JSON."""
         self._is_json = False
 
-    @property
-    def has_stalled(self) -> bool:
-        return self._field.has_stalled
+    def has_stalled(self, patience: int) -> bool:
+        return self._field.has_stalled(patience)
 
     def is_holding(self) -> bool:
         return self._field.parser.state in ("call", "holding")
