@@ -25,12 +25,13 @@ from toolrescue.serve._template import Template
 
 NOTHING = Takes(*[False] * (len(Takes._fields) - 1), media=frozenset())
 # Like Mistral's, which refuses two answers in a row, and so takes an answer's words and calls as one.
-STRICT = NOTHING._replace(system=True, words_beside_calls=True)
+STRICT = NOTHING._replace(system=True, words_beside_calls=True, past_calls=True)
 NO_CHAT_MODELS = ("-tts", "translategemma", "Qwen3-ASR")
 NAMED = {"bos_token": "<s>", "eos_token": "</s>"}
+TAKES_ALL = TEMPLATE.replace("{{ m.content }}", "{{ m.content }}{{ m.tool_calls }}")
 REFUSES_LATE = (
     "{% for m in messages[1:] if m.role == 'system' %}{{ raise_exception('Too late.') }}{% endfor %}"
-    + TEMPLATE
+    + TAKES_ALL
 )
 
 
@@ -82,6 +83,7 @@ def test_the_agents_requests_render_with_every_template_and_lose_no_message(sour
     [
         ("Qwen-Qwen3-0.6B", ""),
         ("google-gemma-4-31B-it", ""),
+        ("HuggingFaceTB-SmolLM3-3B", "several_systems late_system"),
         ("Qwen3.5-4B", "several_systems late_system"),
         ("deepseek-ai-DeepSeek-V4", "late_system"),
         ("openai-gpt-oss-120b", "several_systems late_system parallel_calls"),
@@ -94,6 +96,37 @@ def test_the_agents_requests_render_with_every_template_and_lose_no_message(sour
 )
 def test_what_a_template_takes_is_found_by_rendering_it(sources, name, lacks):
     assert probe(Foreign(sources[name]).render) == Takes(**dict.fromkeys(lacks.split(), False))
+
+
+@pytest.mark.parametrize("name", ["LFM2-8B-A1B", "ibm-granite-granite-3.3-2B-Instruct"])
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_model_whose_template_drops_past_calls_sees_them_in_their_results(sources, name, agent):
+    format, requests = AGENTS[agent]
+    template = Foreign(sources[name])
+    *_, request = requests()
+    chat = as_chat(format, fit(format, request, probe(template.render)._replace(media=frozenset())))
+    assert (
+        marks(template.render(chat["messages"], chat.get("tools")), "Call") == marks(request, "Call") != set()
+    )
+
+
+@pytest.mark.parametrize(
+    ("format", "ties", "order"),
+    [
+        (CHAT, [{"tool_call_id": "2"}, {"tool_call_id": "1"}], "ga fa"),
+        (OLLAMA, [{"tool_name": "g"}, {"tool_name": "f"}], "ga fa"),
+        (OLLAMA, [{}, {}], "fa ga"),
+    ],
+)
+def test_each_result_names_its_own_call(format, ties, order):
+    calls = [chat_call("1", "f", {"x": "fa"}), chat_call("2", "g", {"x": "ga"})]
+    messages = [
+        {**says("assistant", ""), "tool_calls": calls},
+        *(says("tool", "Done.") | tie for tie in ties),
+    ]
+    _, *results = fitted(messages, Takes(past_calls=False), format)
+    expected = [f'The result of `{value[0]}` with {{"x": "{value}"}}:\nDone.' for value in order.split()]
+    assert [result["content"] for result in results] == expected
 
 
 @pytest.mark.parametrize("template", ["{% if", "{{ raise_exception('No.') }}", "{{ 'a' * 2 ** 31 }}"])
@@ -275,12 +308,12 @@ def through_proxy(facts, path, request):
 
 def test_the_proxy_sends_the_clients_own_bytes_unless_the_template_needs_others():
     request = json.dumps({"model": "m", "input": list(codex())[3]["input"]}, indent=3).encode()
-    for template, vision in itertools.product((TEMPLATE, REFUSES_LATE), (True, False)):
+    for template, vision in itertools.product((TAKES_ALL, REFUSES_LATE), (True, False)):
         facts = {"/props": {"chat_template": template, "modalities": {"vision": vision}}}
         sent = through_proxy(facts, "/v1/responses", request)
-        assert (sent == request) == (template == TEMPLATE and vision)
+        assert (sent == request) == (template == TAKES_ALL and vision)
         assert (PNG.encode() in sent) == vision
-        assert sent.count(b'"developer"') == (3 if template == TEMPLATE else 1)
+        assert sent.count(b'"developer"') == (3 if template == TAKES_ALL else 1)
 
 
 @pytest.mark.parametrize("capabilities", [["completion"], ["completion", "vision"]])

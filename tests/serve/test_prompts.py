@@ -132,11 +132,13 @@ def test_the_template_for_tools_is_used_only_with_tools(chat):
     assert "<tools>" in model.prepare({"messages": [HI], "tools": TOOLS}).text
 
 
-def test_a_template_that_drops_past_calls_gets_a_warning(chat, caplog):
+def test_a_template_that_drops_past_calls_and_their_results_gets_a_warning(chat, caplog):
     with caplog.at_level(logging.WARNING):
         chat(QWEN)
         assert not caplog.messages
         chat(QWEN, tool_use=TEMPLATE)
+        assert "drops past calls" not in caplog.text
+        chat(QWEN, tool_use=TEMPLATE.replace("in messages", "in messages if m.role != 'tool'"))
     assert "drops past calls" in caplog.text
 
 

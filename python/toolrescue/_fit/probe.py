@@ -37,6 +37,7 @@ _PROBES = {
     "parallel_calls": ["user calls results"],
     "words_beside_calls": ["user call+ result"],
     "several_parts": ["system+ user", "user+", "user call result+"],
+    "past_calls": ["user call result"],
 }
 """The conversations that test each field of `Takes`. A `+` adds a second part of text, or words to a call."""
 
@@ -52,7 +53,15 @@ def probe(render: Render) -> Takes:
             if faults and _faults(render, request, lesser) < faults:
                 takes = lesser
                 break
+    # For a template that knows no tools, they are described in the messages, with the past calls.
+    if not takes.past_calls and not _shows_tools(render):
+        return takes._replace(past_calls=True)
     return takes
+
+
+def _shows_tools(render: Render) -> bool:
+    messages = _messages("user", 0)
+    return render(messages, _TOOLS) != render(messages, None)
 
 
 def _requests(outlines: list[str]) -> Iterator[Document]:
@@ -89,7 +98,8 @@ def _faults(render: Render, request: Document, takes: Takes) -> float:
     prompt = render(messages, request["tools"])
     if prompt is None:
         return float("inf")
-    given = _MARK.findall(repr(messages))
+    # A result may repeat the mark of its call.
+    given = list(dict.fromkeys(_MARK.findall(repr(messages))))
     shown = _MARK.findall(prompt)
     # Some templates write each result after its call.
     has_parallel_calls = any(len(message.get("tool_calls", ())) > 1 for message in messages)

@@ -50,6 +50,8 @@ def _fitted(format: Format, request: Document, takes: Takes) -> Document:
 def _in_order(items: Items, shape: Shape, takes: Takes) -> Items:
     if not (takes.text_beside_results and takes.user_after_result and takes.parallel_calls):
         items = turns.split(items, shape, "result", shape.results_apart)
+    if not takes.past_calls:
+        items = turns.with_calls_in_results(items, shape)
     if not takes.words_beside_calls:
         items = turns.split(items, shape, "call", shape.words_apart)
     if not takes.parallel_calls:

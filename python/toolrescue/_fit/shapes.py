@@ -70,6 +70,24 @@ class Shape:
         """Return what ties a single call to its result."""
         return item["tool_calls"][0].get("id") if item.get("tool_calls") else item.get("tool_call_id")
 
+    def name_and_arguments(self, call: Document) -> tuple[str, Any]:
+        """Return those of an item with a single call."""
+        function = call["tool_calls"][0]["function"]
+        return function["name"], function.get("arguments") or {}
+
+    def with_headings(self, item: Document, heading_for: Callable[[Any], str]) -> Document:
+        """Return an item with results, each of which begins with the heading for its id."""
+        return self._headed(item, heading_for(self.id_of(item)))
+
+    def _headed(self, result: Document, heading: str) -> Document:
+        field = self.field(result)
+        content = result.get(field) or ""
+        start = content if isinstance(content, str) else content[0].get("text", "")
+        # A request may be fitted twice, as by the proxy and then by the server.
+        if start.startswith(heading):
+            return result
+        return {**result, field: self.joined(heading, content, "\n")}
+
     def with_ids(self, item: Document, new_id: Callable[[str], str]) -> Document:
         """Return an item with calls or results, in which each id is replaced."""
         if item.get("tool_calls"):
@@ -123,6 +141,11 @@ class _Responses(Shape):
     def id_of(self, item: Document) -> Any:
         return item["call_id"]
 
+    def name_and_arguments(self, call: Document) -> tuple[str, Any]:
+        if call["type"] == "custom_tool_call":
+            return call["name"], {"input": call["input"]}
+        return call["name"], call.get("arguments") or {}
+
     def with_ids(self, item: Document, new_id: Callable[[str], str]) -> Document:
         return _with_id(item, "call_id", new_id)
 
@@ -156,6 +179,19 @@ class _Messages(Shape):
     def id_of(self, item: Document) -> Any:
         block = item["content"][-1]
         return block[_ID_FIELDS[block["type"]]]
+
+    def name_and_arguments(self, call: Document) -> tuple[str, Any]:
+        block = call["content"][-1]
+        return block["name"], block.get("input") or {}
+
+    def with_headings(self, item: Document, heading_for: Callable[[Any], str]) -> Document:
+        blocks = [
+            self._headed(block, heading_for(block["tool_use_id"]))
+            if block["type"] == "tool_result"
+            else block
+            for block in item["content"]
+        ]
+        return {**item, "content": blocks}
 
     def with_ids(self, item: Document, new_id: Callable[[str], str]) -> Document:
         blocks = [

@@ -23,6 +23,8 @@ class Takes(NamedTuple):
     parallel_calls: bool = True
     words_beside_calls: bool = True
     """An answer with both, of which it shows the calls."""
+    past_calls: bool = True
+    """If not, it shows results and leaves out their calls."""
     several_parts: bool = True
     """Content in more than one part of text."""
     text_beside_results: bool = True

@@ -2,9 +2,11 @@
 
 import hashlib
 import itertools
+from collections import deque
 from collections.abc import Callable
 
 from .._wire.documents import Document
+from .._wire.reader import as_text
 from .shapes import Items, Role, Shape
 from .takes import Takes
 
@@ -66,6 +68,41 @@ def _in_pairs(call_items: Items, result_items: Items, shape: Shape) -> Items:
         if own := places.get(shape.id_of(call)) or places.get(None):
             pairs.append(unpaired.pop(own.pop()))
     return [*pairs, *unpaired.values()]
+
+
+def with_calls_in_results(items: Items, shape: Shape) -> Items:
+    """In the assistant's own words, a call in another form than its dialect's would be imitated."""
+    kept: Items = []
+    headings = _Headings([], shape)
+    for role, group in itertools.groupby(items, shape.role):
+        run = list(group)
+        if role == "call":
+            headings = _Headings(run, shape)
+        elif role == "result":
+            run = [shape.with_headings(item, headings.take) for item in run]
+        kept += run
+    return kept
+
+
+class _Headings:
+    """Those of one turn's calls that no result has had."""
+
+    def __init__(self, call_items: Items, shape: Shape) -> None:
+        self._left: dict[int, str] = {}
+        self._places: dict[object, deque[int]] = {}
+        calls = [call for item in call_items for call in shape.apart(item)]
+        for place, call in enumerate(calls):
+            name, arguments = shape.name_and_arguments(call)
+            self._left[place] = f"The result of `{name}` with {as_text(arguments)}:"
+            self._places.setdefault(shape.id_of(call), deque()).append(place)
+
+    def take(self, id: object) -> str:
+        """Results without an id come in the order of the calls."""
+        if places := self._places.get(id):
+            return self._left.pop(places.popleft(), "")
+        if id is None and self._left:
+            return self._left.pop(next(iter(self._left)))
+        return ""
 
 
 def with_short_ids(items: Items, shape: Shape) -> Items:

@@ -53,7 +53,6 @@ class Template:
         self._allowance = self._find_allowance()
         # A template that cannot render a probe is left to say what it lacks.
         self.knows_tools = _PROBE in (self._try([_USER], [_tool(_PROBE)]) or _PROBE)
-        self.shows_past_calls = _PROBE in (self._try(_tool_loop(_PROBE), [_tool("f")]) or _PROBE)
         self.frame = self._try([_USER], None, opens_answer=False) or ""
         """A prompt of one message, which shows the markers that part the turns."""
         self._has_system = _PROBE in (self._try([{"role": "system", "content": _PROBE}, _USER], None) or "")
@@ -64,6 +63,9 @@ class Template:
         )
         self._reasoning_key = next(shown, REASONING_FIELDS[0])
         self.takes = probe(self._try_request)
+        writes_calls = _PROBE in (self._try(_tool_loop(_PROBE), [_tool("f")]) or _PROBE)
+        self.shows_past_calls = writes_calls or not self.takes.past_calls
+        """Whether the model sees them, if only in their results."""
 
     def _find_allowance(self) -> Allowance:
         """Return the first with which the template renders a call and its result."""
