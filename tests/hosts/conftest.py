@@ -1,14 +1,24 @@
 """These tests need the hosts themselves. `scripts/test-hosts` installs them."""
 
+import subprocess
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
+from helpers import PYTHON, ROOT
 from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer
 
 pytest.register_assert_rewrite("grammar_checks")
 # test_live.py says how to get a host that is missing.
 collect_ignore = [f"test_{host}.py" for host in ("vllm", "sglang") if not find_spec(host)]
+
+
+@pytest.fixture(scope="session")
+def templates():
+    code = "from damage import downloads; print(downloads.llama_models())"
+    folder = subprocess.check_output([PYTHON, "-c", code], cwd=ROOT / "tests/kit", text=True)
+    return Path(folder.strip(), "templates")
 
 
 @pytest.fixture(scope="session")

@@ -9,11 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from helpers import ROOT
+from helpers import PYTHON, ROOT
 from sealed_launch import UNSHARE
 
-# The hosts' environment lacks llama-cpp-python.
-PYTHON = ROOT / ".venv/bin/python"
 SECONDS = 300
 
 

@@ -5,8 +5,7 @@ import json
 
 import pydantic_ai
 import pytest
-from faulty_upstream import FaultyUpstream
-from loopback import serving
+from faulty_upstream import running_upstream
 from packages import leaked, script
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
@@ -17,9 +16,7 @@ from toolrescue.clients import async_http_client
 
 @pytest.fixture(scope="module")
 def upstream():
-    app = FaultyUpstream()
-    with serving(app) as url:
-        app.root = url.removesuffix("/v1")
+    with running_upstream() as app:
         yield app
 
 

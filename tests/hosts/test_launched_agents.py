@@ -3,7 +3,6 @@
 import base64
 import itertools
 import json
-import subprocess
 from pathlib import Path
 
 import cued_model
@@ -13,8 +12,7 @@ import roomy_model
 import scripted_model
 from cued_model import Slip
 from families import ANSWER, FAMILIES
-from helpers import ROOT
-from real_agents import PYTHON, Claude, Codex
+from real_agents import Claude, Codex
 from toolrescue._launch.survey import Survey
 
 # Forced text would be spelt in words, where the model knows only its pieces.
@@ -28,13 +26,6 @@ HOSTS = ["serve", "llama-server"]
 @pytest.fixture(params=[Claude, Codex], ids=["claude", "codex"])
 def agent(request, tmp_path):
     return request.param(tmp_path)
-
-
-@pytest.fixture(scope="module")
-def templates():
-    code = "from damage import downloads; print(downloads.llama_models())"
-    folder = subprocess.check_output([PYTHON, "-c", code], cwd=ROOT / "tests/kit", text=True)
-    return Path(folder.strip(), "templates")
 
 
 @pytest.fixture(scope="module")

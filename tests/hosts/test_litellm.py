@@ -12,15 +12,24 @@ import engines
 import httpx2
 import openai
 import pytest
-from faulty_upstream import FORMATS, FaultyUpstream, call
+from faulty_upstream import FORMATS, FaultyUpstream
 from loopback import serving, wait_until
-from packages import ERRORS, PACKAGES, Chat, Messages, Responses, leaked, script
+from packages import (
+    BROKEN,
+    ERRORS,
+    LS,
+    PACKAGES,
+    UNKNOWN,
+    Chat,
+    Messages,
+    Responses,
+    every_mended_answer,
+    leaked,
+    script,
+)
 
 LITELLM = os.environ.get("TOOLRESCUE_LITELLM")
 OFFLINE = ["MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES"]
-LS = leaked("ls")
-BROKEN = LS.replace('"}}', '",}')
-UNKNOWN = leaked("ls", "nope")
 
 pytestmark = pytest.mark.skipif(not LITELLM, reason="needs LiteLLM's command in TOOLRESCUE_LITELLM")
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
@@ -113,16 +122,7 @@ def chat(root, http):
 
 @every_route
 @both_ways
-@pytest.mark.parametrize(
-    ("answers", "said"),
-    [
-        (["Hello."], ("Hello.", [])),
-        ([{"tool_calls": [call('{"command": "ls"}')]}], ("", ["ls"])),
-        ([f"Looking.\n{BROKEN}"], ("Looking.", ["ls"])),
-        ([UNKNOWN, "", LS], ("", ["ls"])),
-    ],
-    ids=["words", "a sound call", "a broken call", "two failures"],
-)
+@every_mended_answer
 def test_the_client_gets_one_mended_answer(upstream, package, model, stream, answers, said):
     script(upstream, *answers)
     assert package.ask(stream, model=model) == said

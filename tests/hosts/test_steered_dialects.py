@@ -1,8 +1,6 @@
 """Our server, and the proxy before a real llama-server and a real Ollama, steer scripted models."""
 
 import contextlib
-import subprocess
-from pathlib import Path
 from typing import NamedTuple
 
 import cued_model
@@ -11,11 +9,9 @@ import httpx2
 import pytest
 from clients import CLIENTS, Said
 from families import ANSWER, FAMILIES, THOUGHT, WORDS, Family
-from helpers import ROOT
+from helpers import PYTHON
 from loopback import proxy_command
 
-# The hosts' environment lacks llama-cpp-python.
-PYTHON = ROOT / ".venv/bin/python"
 TOOLS = [
     {
         "name": name,
@@ -46,13 +42,6 @@ class Host(NamedTuple):
         # Both engines give a fingerprint on the ordinary path.
         assert agent.answer.system_fingerprint is None
         return said, None if stream else agent.answer.toolrescue["verdict"]
-
-
-@pytest.fixture(scope="module")
-def templates():
-    code = "from damage import downloads; print(downloads.llama_models())"
-    folder = subprocess.check_output([PYTHON, "-c", code], cwd=ROOT / "tests/kit", text=True)
-    return Path(folder.strip(), "templates")
 
 
 @pytest.fixture(scope="module")

@@ -5,9 +5,9 @@ import json
 import httpx2
 import pytest
 from clients import CLIENTS
-from faulty_upstream import FaultyUpstream
+from faulty_upstream import running_upstream
 from helpers import render
-from loopback import serving, wait_until
+from loopback import wait_until
 from scripted import END
 from toolrescue import Dialect, Try, parse
 from toolrescue._cli import main
@@ -20,8 +20,7 @@ UNKNOWN = "Private words.\n" + render("hermes", "nope", {})
 
 @pytest.fixture
 def upstream():
-    app = FaultyUpstream()
-    with serving(app) as app.url:
+    with running_upstream() as app:
         yield app
 
 

@@ -1,8 +1,10 @@
 """A server that answers as it is told to, in each wire format, with the habits of real ones."""
 
 import asyncio
+import contextlib
 import json
 
+from loopback import serving
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
@@ -288,3 +290,12 @@ class FaultyUpstream(Starlette):
             yield f"{fault}\n" if isinstance(answer, Ollama) else f"data: {fault}\n\n"
         for piece in () if answer.fault else answer.end():
             yield piece
+
+
+@contextlib.contextmanager
+def running_upstream(has_chat_only=False):
+    """Yield one that listens at its `url`, which is its `root` with `/v1`."""
+    app = FaultyUpstream(has_chat_only)
+    with serving(app) as app.url:
+        app.root = app.url.removesuffix("/v1")
+        yield app

@@ -6,6 +6,8 @@ from pathlib import Path
 import toolrescue
 
 ROOT = Path(__file__).parents[2]
+PYTHON = ROOT / ".venv/bin/python"
+"""For the hosts' tests, whose own environment lacks llama-cpp-python."""
 CASES = [
     json.loads(line)
     for path in sorted((ROOT / "corpus").glob("*.jsonl"))

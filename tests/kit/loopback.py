@@ -30,6 +30,10 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+def serve_command(model, port):
+    return [sys.executable, "-m", "toolrescue", "serve", "--model", model, "--port", str(port)]
+
+
 @contextlib.contextmanager
 def proxy_command(upstream_url, *flags):
     """Run `toolrescue proxy`, and yield its process, its base URL and what it says of the upstream."""

@@ -7,6 +7,8 @@ from types import MappingProxyType
 
 import anthropic
 import openai
+import pytest
+from faulty_upstream import call
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
@@ -23,6 +25,22 @@ ERRORS = (openai.APIError, anthropic.APIError, FailedResponseError)
 
 def leaked(command, name="bash"):
     return f"<tool_call>\n{json.dumps({'name': name, 'arguments': {'command': command}})}\n</tool_call>"
+
+
+LS = leaked("ls")
+BROKEN = LS.replace('"}}', '",}')
+UNKNOWN = leaked("ls", "nope")
+every_mended_answer = pytest.mark.parametrize(
+    ("answers", "said"),
+    [
+        (["Hello."], ("Hello.", [])),
+        ([{"tool_calls": [call('{"command": "ls"}')]}], ("", ["ls"])),
+        ([f"Looking.\n{BROKEN}"], ("Looking.", ["ls"])),
+        ([UNKNOWN, "", LS], ("", ["ls"])),
+    ],
+    ids=["words", "a sound call", "a broken call", "two failures"],
+)
+"""The upstream's answers to each try, and the words and commands that the package then gets."""
 
 
 def script(upstream, *answers):

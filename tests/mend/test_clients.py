@@ -12,17 +12,24 @@ import faulty_upstream
 import httpx2
 import openai
 import pytest
-from faulty_upstream import FaultyUpstream, call
+from faulty_upstream import running_upstream
 from helpers import ROOT
 from loopback import serving, wait_until
-from packages import ERRORS, PACKAGES, Chat, Responses, leaked, script
+from packages import (
+    BROKEN,
+    ERRORS,
+    LS,
+    PACKAGES,
+    UNKNOWN,
+    Chat,
+    Responses,
+    every_mended_answer,
+    script,
+)
 from toolrescue import MenderOptions, UpstreamFacts
 from toolrescue._mend import aliases
 from toolrescue.clients import AsyncMendingTransport, MendingTransport, async_http_client, http_client
 
-LS = leaked("ls")
-BROKEN = LS.replace('"}}', '",}')
-UNKNOWN = leaked("ls", "nope")
 TIME_OUTS = (openai.APITimeoutError, anthropic.APITimeoutError, httpx2.ReadTimeout)
 # Loading the certificates takes longer than most tests.
 TLS = httpx2.create_ssl_context()
@@ -33,9 +40,7 @@ both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stre
 
 @pytest.fixture(scope="module")
 def upstream():
-    app = FaultyUpstream()
-    with serving(app) as url:
-        app.root = url.removesuffix("/v1")
+    with running_upstream() as app:
         yield app
 
 
@@ -100,16 +105,7 @@ def reply(kind, stream, content, **headers):
 
 @every_package
 @both_ways
-@pytest.mark.parametrize(
-    ("answers", "said"),
-    [
-        (["Hello."], ("Hello.", [])),
-        ([{"tool_calls": [call('{"command": "ls"}')]}], ("", ["ls"])),
-        ([f"Looking.\n{BROKEN}"], ("Looking.", ["ls"])),
-        ([UNKNOWN, "", LS], ("", ["ls"])),
-    ],
-    ids=["words", "a sound call", "a broken call", "two failures"],
-)
+@every_mended_answer
 def test_the_package_gets_one_mended_answer(upstream, package, stream, answers, said):
     script(upstream, *answers)
     assert package.ask(stream) == said

@@ -2,9 +2,8 @@
 
 import pytest
 from clients import CLIENTS, Said
-from faulty_upstream import FaultyUpstream, call
+from faulty_upstream import call, running_upstream
 from helpers import render
-from loopback import serving
 from scripted import END
 from toolrescue import Policy
 from toolrescue._wire import CHAT
@@ -15,8 +14,7 @@ LONG = "x" * 300
 
 @pytest.fixture(scope="module")
 def upstream():
-    app = FaultyUpstream()
-    with serving(app) as app.url:
+    with running_upstream() as app:
         yield app
 
 

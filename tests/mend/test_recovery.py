@@ -6,7 +6,7 @@ import json
 import httpx2
 import pytest
 from clients import CLIENTS, ERRORS, Said
-from faulty_upstream import FaultyUpstream, call
+from faulty_upstream import call, running_upstream
 from helpers import render
 from loopback import serving, wait_until
 from scripted import END, Scripted
@@ -38,8 +38,7 @@ FAILURES = {
 
 @pytest.fixture(scope="module", params=["same format", "chat only"])
 def upstream(request):
-    app = FaultyUpstream(has_chat_only=request.param == "chat only")
-    with serving(app) as app.url:
+    with running_upstream(has_chat_only=request.param == "chat only") as app:
         yield app
 
 

@@ -11,7 +11,7 @@ import anthropic
 import httpx2
 import openai
 import pytest
-from faulty_upstream import USAGE, FaultyUpstream, call, event, named
+from faulty_upstream import USAGE, FaultyUpstream, call, event, named, running_upstream
 from helpers import CASES, ROOT, TOOLS, render
 from loopback import proxy_command, serving, wait_until
 from openai.lib.streaming.chat import ChatCompletionStreamState
@@ -30,8 +30,7 @@ both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stre
 
 @pytest.fixture(scope="module")
 def upstream():
-    app = FaultyUpstream()
-    with serving(app) as app.url:
+    with running_upstream() as app:
         yield app
 
 

@@ -18,7 +18,7 @@ import engines
 import pytest
 import scripted_model
 from bad_requests import HI, as_body
-from loopback import wait_until
+from loopback import serve_command, wait_until
 
 CHAT, MESSAGES, RESPONSES = "/v1/chat/completions", "/v1/messages", "/v1/responses"
 COUNT = MESSAGES + "/count_tokens"
@@ -142,16 +142,7 @@ def server(tmp_path):
         tmp_path / "model.gguf", PIECES, TEMPLATE, user_defined=["<tool_call>", "</tool_call>"]
     )
     port = engines.free_port()
-    command = [
-        sys.executable,
-        "-m",
-        "toolrescue",
-        "serve",
-        "--model",
-        tmp_path / "model.gguf",
-        "--port",
-        str(port),
-    ]
+    command = serve_command(tmp_path / "model.gguf", port)
     # Forced tokens would send this model back to the start of its script.
     command += ["--dialect", "hermes", "--threads", "1", "--no-fast-forward"]
     # numpy would reserve memory for each core.

@@ -9,7 +9,7 @@ import granite
 import llama_cpp
 import pytest
 from clients import CLIENTS
-from loopback import serving
+from loopback import serve_command, serving
 from toolrescue._cli import main
 from toolrescue._eval import suite
 from toolrescue.serve import Generator, Settings, _app
@@ -22,18 +22,7 @@ HAS_GPU = llama_cpp.llama_supports_gpu_offload()
 @pytest.fixture(scope="module")
 def url():
     model = granite.quantized("Q4_K_M")
-    command = [
-        sys.executable,
-        "-m",
-        "toolrescue",
-        "serve",
-        "--model",
-        model,
-        "--port",
-        "0",
-        "--context",
-        "2048",
-    ]
+    command = [*serve_command(model, 0), "--context", "2048"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             line = server.stderr.readline()

@@ -4,9 +4,8 @@ import json
 
 import pytest
 from clients import CLIENTS, ERRORS, Said
-from faulty_upstream import FaultyUpstream, call
+from faulty_upstream import call, running_upstream
 from helpers import render
-from loopback import serving
 from scripted import END
 from toolrescue import Policy
 from toolrescue._http import wire
@@ -107,8 +106,7 @@ ANSWERS = {name: ({"content": output}, *rest) for name, (output, *rest) in OUTPU
 
 @pytest.fixture(scope="module", params=["same format", "chat only"])
 def upstream(request):
-    app = FaultyUpstream(has_chat_only=request.param == "chat only")
-    with serving(app) as app.url:
+    with running_upstream(has_chat_only=request.param == "chat only") as app:
         yield app
 
 
