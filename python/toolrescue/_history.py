@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._log import log
-from ._native import Content, Dialect, Parser, Rejected, ToolCall, Toolset, parse
+from ._native import Content, Dialect, Parser, Policy, Rejected, ToolCall, Toolset, parse
 from ._remarks import lone_word, remarks, runs_into_another, without_openers_of_words
 from ._types import Tools
 
@@ -93,24 +93,37 @@ class _Cleaner:
             return text
         source = text
         if any(problem.code == "debris" for problem in turn.problems):
-            source = without_openers_of_words(text, self._dialect)
+            source = self._without_stray_openers(text)
             turn = parse(source, self._dialect, self._tools, reason="stop")
         if turn.reasoning:
             reasoning.append(turn.reasoning)
         code = "leaked_reasoning" if turn.reasoning else "leaked_markup"
         content = turn.content
         if turn.rejected or turn.tool_calls:
-            content = self._with_remarks(source)
+            has_repeat = any(problem.code == "repeated_call" for problem in turn.problems)
+            # A rescued call that repeats another is dropped with the words in it, and a refused one is not.
+            content = self._with_remarks(source, Policy(max_rescues=0) if has_repeat else Policy())
         self.changes.append(HistoryChange(path, code, text, content.rstrip()))
         return content.rstrip()
 
-    def _with_remarks(self, text: str) -> str:
+    def _without_stray_openers(self, text: str) -> str:
+        """Remove the openers of words. Those inside a call stay, since they show where it was broken off."""
+        parser = Parser(self._dialect, self._tools)
+        pieces: list[str] = []
+        rest = text
+        for event in (*parser.feed(text), *parser.finish("stop")):
+            if isinstance(event, ToolCall | Rejected) and event.raw and event.raw in rest:
+                before, call, rest = rest.partition(event.raw)
+                pieces += [without_openers_of_words(before, self._dialect), call]
+        return "".join(pieces) + without_openers_of_words(rest, self._dialect)
+
+    def _with_remarks(self, text: str, policy: Policy) -> str:
         """Return the content, with the words that stood in broken calls in their places."""
         # A well-formed call holds no remark, even if it is refused for its name.
         calls = parse(text, self._dialect, reason="stop").tool_calls
         well_formed = {call.raw for call in calls if not call.repairs}
         well_formed = {raw for raw in well_formed if not runs_into_another(raw, self._dialect)}
-        parser = Parser(self._dialect, self._tools)
+        parser = Parser(self._dialect, self._tools, policy=policy)
         pieces: list[str] = []
         is_after_remark = False
         for event in (*parser.feed(text), *parser.finish("stop")):

@@ -5,9 +5,11 @@
 
 use super::calls::{Claim, Entry};
 use super::probe::{AfterOpener, Probe};
-use super::{Machine, Section, Voice};
+use super::remarks::Opener;
+use super::{Machine, Section};
 use crate::Code;
 use crate::dialect::{Marker, Role};
+use crate::lex::mention;
 use crate::limits::{LOOK_AHEAD, MAX_DEBRIS};
 use crate::scan::{self, Ahead, More};
 
@@ -15,7 +17,7 @@ use crate::scan::{self, Ahead, More};
 const SIGNS: [char; 9] = ['<', '>', '/', '|', '｜', '▁', '}', ']', ':'];
 
 impl Machine {
-    /// Drops stray text that follows a call, or a ruin that begins a line and is followed by an opener.
+    /// Passes stray text that follows a call, or a ruin that begins a line and is followed by an opener.
     pub(super) fn stray_text(&mut self, ahead: Ahead) -> Result<Option<usize>, More> {
         if self.reasoning_closer.is_some() || self.is_quoted() {
             return Ok(None);
@@ -27,27 +29,22 @@ impl Machine {
         } else if self.quotes.is_at_line_start() && !self.quotes.is_in_indented_block() {
             len = self.ruin_before_opener(window)?;
         }
-        if len == 0 && self.is_after_call && self.section == Section::Open {
+        if len > 0 {
+            self.drop_debris(&ahead.text[..len], Code::Debris);
+        } else if self.is_after_call && self.section == Section::Open {
             len = self.probe().remark_between_calls(window)?;
+            self.pass_stray_text(&ahead.text[..len], 0, Opener::Sound);
         }
         if len == 0 {
             return Ok(None);
         }
         self.calls_end = self.offset + len;
-        Ok(Some(self.drop_debris(&ahead.text[..len], Code::Debris)))
+        Ok(Some(len))
     }
 
     /// Enters the call that follows `text`: its opener, which ends at `from`, and a remark. A sentence stays content.
     pub(super) fn pass_remark(&mut self, text: &str, from: usize) -> usize {
-        let remark = text[from..].trim();
-        let has_marker = self.syntax.markers.find_all(remark).next().is_some();
-        if has_marker || !remark.contains(' ') {
-            self.drop_debris(text, Code::Debris);
-        } else {
-            self.drop_debris(&text[..from], Code::Debris);
-            self.release_parked();
-            self.record.say(Voice::Content, text[from..].trim_end(), self.offset + from, self.syntax);
-        }
+        self.pass_stray_text(text, from, Opener::Debris);
         self.enter(Entry::flawed(Claim::Marked, Code::MalformedMarkup));
         text.len()
     }
@@ -141,6 +138,10 @@ impl Probe<'_> {
         let remark = ahead.text[..at].trim_end();
         let is_token = !remark.bytes().any(scan::is_blank);
         if marker.role != Role::CallOpen || !is_token && remark.contains(['`', '~', '>', '"']) {
+            return Ok(0);
+        }
+        // In a script without spaces, the first words of a sentence about the opener would pass for a token.
+        if mention::is_among_ideographs(&ahead.text[..at], ahead.from(at + marker.len()))? {
             return Ok(0);
         }
         // It may be a call that has lost its opener.

@@ -22,6 +22,7 @@ mod prompt;
 mod prose;
 mod reasoning;
 mod record;
+mod remarks;
 mod repetition;
 mod settle;
 mod shown;

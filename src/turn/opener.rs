@@ -8,7 +8,7 @@ use crate::Code;
 use crate::dialect::{Marker, Role, Syntax};
 use crate::lex::mention;
 use crate::limits::LOOK_AHEAD;
-use crate::scan::{self, Ahead, More};
+use crate::scan::{Ahead, More};
 
 impl Machine {
     pub(super) fn opener(&mut self, marker: &'static Marker, ahead: Ahead) -> Step {
@@ -45,9 +45,7 @@ impl Machine {
                 self.drop_debris(text, Code::Debris)
             }
             AfterOpener::Section { noise } if marker.is_exact && !self.is_in_open_fence() => {
-                if !scan::all_blank(&ahead.text[marker.len()..noise]) {
-                    self.drop_debris(&ahead.text[marker.len()..noise], Code::Debris);
-                }
+                self.pass_start_of_section(&ahead.text[..noise], marker.len());
                 self.section = Section::Empty;
                 self.pass_framing(noise)
             }

@@ -79,6 +79,40 @@ def test_words_between_two_openers_stay(text, words):
     assert words in cleaned["content"] + cleaned.get("reasoning_content", "")
 
 
+def test_a_thought_after_a_broken_call_stays():
+    start = "<|tool_calls_section_begin|><|tool_call_begin|>functions.nope:0<"
+    text = f"{start}\n<think>Write `<|tool_call_begin|>` first.</think>"
+    (cleaned,), _ = clean_history([assistant(text)], "auto", TOOLS)
+    assert cleaned == assistant("` first.", reasoning_content="Write `")
+
+
+def test_words_between_two_broken_calls_of_a_group_stay():
+    unclosed = render("deepseek_v3", "bash", {"command": "ls"}).rpartition("\n```")[0]
+    text = f"{unclosed}\n\nI will list the files.\n<｜tool▁call▁begin｜>\n"
+    (cleaned,), _ = clean_history([assistant(text)], "deepseek_v3", TOOLS)
+    assert cleaned["content"].strip() == "I will list the files."
+
+
+@pytest.mark.parametrize("words", ["calling now", "- first item", "Calling now."])
+def test_words_before_the_first_call_of_a_group_stay(words):
+    text = render("kimi_k2", "list_jobs", {}).replace("<|tool_call_begin|>", f"{words}<|tool_call_begin|>")
+    assert clean_history([assistant(text)], "kimi_k2", TOOLS)[0] == [assistant(words)]
+
+
+def test_words_in_a_repeated_call_stay():
+    call = render("hy3", "list_jobs", {})
+    text = f"{call} {call.partition('</tool_call:')[0]}</tool_call:open\nWrite `<think>` first."
+    (cleaned,), _ = clean_history([assistant(text)], "auto", TOOLS)
+    assert "Write `<think>" in cleaned["content"]
+
+
+def test_an_opener_inside_a_call_still_shows_where_it_was_broken_off():
+    start = '</minimax:tool_call>\n<minimax:tool_call>\n<invoke name="nope">\n<parameter name="path">a</para'
+    end = '<minimax:tool_call>\n<invoke name="nometer name="path">a</parameter>\n</invoke>'
+    (cleaned,), _ = clean_history([assistant(f"{start}\nThat broke.\n{end}")], "minimax", TOOLS)
+    assert "That broke." in cleaned["content"]
+
+
 def test_the_name_of_an_offered_tool_is_no_word():
     assert clean_history([assistant("<tool_call>bash</tool_call>Hi.")], "glm", TOOLS)[0] == [assistant("Hi.")]
 

@@ -132,7 +132,13 @@ def test_stray_text_after_an_opener_does_not_make_the_call_leak(dialect, stray):
         assert content.split() in ([], ["Done."], [*stray.split(), "Done."])
 
 
-@pytest.mark.parametrize("stray", ["oops", "</think>", "`", '"', ">", "\nAnd then, next.\n"])
+@pytest.mark.parametrize(
+    ("stray", "words"),
+    [
+        *((token, "") for token in ["oops", "</think>", "`", '"', ">"]),
+        ("\nAnd then, next.\n", "And then, next."),
+    ],
+)
 @pytest.mark.parametrize(
     ("dialect", "closer"),
     [
@@ -141,10 +147,10 @@ def test_stray_text_after_an_opener_does_not_make_the_call_leak(dialect, stray):
         ("kimi_k2", "<|tool_calls_section_end|>"),
     ],
 )
-def test_stray_text_between_the_calls_of_a_section_is_dropped(dialect, closer, stray):
+def test_only_words_stay_of_stray_text_between_the_calls_of_a_section(dialect, closer, stray, words):
     first = render(dialect, *LS).removesuffix(closer)
     second = render(dialect, "list_jobs", {}).removeprefix(OPENERS[dialect]).lstrip()
-    assert read(first + stray + second, dialect) == ([LS, ("list_jobs", {})], "")
+    assert read(first + stray + second, dialect) == ([LS, ("list_jobs", {})], words)
 
 
 @pytest.mark.parametrize(
@@ -170,3 +176,43 @@ def test_a_name_and_its_parameters_may_follow_a_sentence(dialect, prose):
     assert read(f"{prose}{body} is the form.", dialect)[0] == []
     assert read(prose + body.removesuffix("</tool_call>"), dialect)[0] == []
     assert read(f"{prose}git_{body}", dialect)[0] == []
+
+
+KIMI_CALL = (
+    '<|tool_call_begin|>functions.bash:0<|tool_call_argument_begin|>{"command": "ls"}<|tool_call_end|>'
+)
+KIMI_GROUP = "<|tool_calls_section_begin|>{}<|tool_calls_section_end|>"
+KIMI_OTHER_CALL = KIMI_CALL.replace('"ls"', '"pwd"')
+
+
+@pytest.mark.parametrize("dialect", ["kimi_k2", "auto"])
+@pytest.mark.parametrize(
+    ("stray", "content", "reasoning"),
+    [
+        ("Done.", "Done.", ""),
+        ("and one more.\n", "and one more.", ""),
+        ("我先看一下目录。", "我先看一下目录。", ""),
+        ("One moment.\nNow this:\n", "One moment.\nNow this:", ""),
+        ("Wait.<think>so</think>", "Wait.", "so"),
+        ("Готово, всё работает!\n<|tool_calls_setion", "Готово, всё работает!", ""),
+        (" Olympia", "", ""),
+        ("的", "", ""),
+    ],
+)
+def test_words_beside_the_calls_of_a_group_are_no_debris(dialect, stray, content, reasoning):
+    for inner in (stray + KIMI_CALL + KIMI_OTHER_CALL, KIMI_CALL + stray + KIMI_OTHER_CALL):
+        output = KIMI_GROUP.format(inner)
+        assert read(output, dialect) == ([LS, ("bash", {"command": "pwd"})], content)
+        assert parse(output, dialect, TOOLS, reason="stop").reasoning == reasoning
+
+
+@pytest.mark.parametrize("start", ["functions.", "functions.nope:0<|tool_call_argum", "fu"])
+def test_a_thought_after_the_start_of_a_call_is_reasoning(start):
+    output = KIMI_GROUP.format(f"<|tool_call_begin|>{start}\n<think>Not that one.</think>{KIMI_CALL}")
+    assert read(output, "auto") == ([LS], "")
+    assert parse(output, "auto", TOOLS, reason="stop").reasoning == "Not that one."
+
+
+def test_a_sentence_without_spaces_may_mention_the_opener_in_an_open_group():
+    sentence = "我用<|tool_call_begin|>标签来调用。"
+    assert read(f"<|tool_calls_section_begin|>{KIMI_CALL}\n{sentence}", "kimi_k2") == ([LS], sentence)
