@@ -121,6 +121,12 @@ const VALUE_RULES: &[Rule] = &[
         refuses: ("mistral", r#"[TOOL_CALLS]run[ARGS]{"cmd": "rm -r " + target + "/x"}"#),
     },
     Rule {
+        name: "No token for a quote",
+        check: strings::has_own_first_line,
+        admits: ("mistral", "[TOOL_CALLS]run[ARGS]{\"cmd\": \"{\nls; }\"}"),
+        refuses: ("mistral", "[TOOL_CALLS]run[ARGS]{\"cmd\": \");\nls\"}"),
+    },
+    Rule {
         name: "One way of escaping",
         check: escaping::has_one_way,
         admits: ("mistral", r#"[TOOL_CALLS]run[ARGS]{"cmd": "grep '\d' a\nls"}"#),

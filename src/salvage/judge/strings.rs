@@ -1,13 +1,17 @@
-//! Quotes that were not escaped belong to a string only if they stand as quotations do.
+//! Quotes that were not escaped belong to a string only if they stand as quotations do, and a first line only if
+//! it cannot have come with the opening quote.
 
 use super::{Case, Ruling, inside, require};
 use crate::dialect::Lexicon;
-use crate::lex::{echo, keys, quotes, signs};
+use crate::json::Json;
+use crate::lex::{backslashes, echo, keys, quotes, signs};
+use crate::limits::MAX_TOKEN;
 use crate::salvage::read::{Doubt, Edge, Form, Value};
 use crate::{Code, scan};
 
 const SEVERAL: &str =
     "A value is an expression, or several strings. Write one string, and escape its quotes.";
+const STRAY_LINE: &str = "The first line of a string may or may not belong to it. Escape its line breaks.";
 
 pub(super) fn is_one_string(case: &Case) -> Ruling {
     require(!case.reading.doubts.contains(&Doubt::AdjacentItems), SEVERAL)?;
@@ -38,6 +42,56 @@ pub(super) fn is_one_string(case: &Case) -> Ruling {
         }
     }
     Ok(())
+}
+
+/// In code a quote often ends a line, so many tokens are a quote, closing signs and a line break. One of them in
+/// the place of an opening quote would put the rest of itself into the value.
+pub(super) fn has_own_first_line(case: &Case) -> Ruling {
+    for (value, text) in case.values() {
+        let Form::Escaped(quote) = value.form else { continue };
+        // Between three quotes, a raw line break is no lapse.
+        if quote.len() > 1 || !may_begin_with_token(text) {
+            continue;
+        }
+        // The gate checks a name, and an id does no harm.
+        let decoded = backslashes::decode(text, &backslashes::read(text, quote, case.syntax().lexicon()));
+        let is_argument = case.reading.arguments.iter().any(|(_, argument)| holds(argument, &decoded));
+        require(!is_argument, STRAY_LINE)?;
+    }
+    Ok(())
+}
+
+fn holds(value: &Json, string: &str) -> bool {
+    value.as_str() == Some(string) || value.children().any(|child| holds(child, string))
+}
+
+/// Whether a string's only raw line break ends a first line of signs that open nothing.
+fn may_begin_with_token(text: &str) -> bool {
+    let Some((line, rest)) = text.split_once('\n') else { return false };
+    let line = line.trim_end_matches('\r');
+    if line.len() > MAX_TOKEN || !line.bytes().all(|byte| byte.is_ascii_punctuation()) {
+        return false;
+    }
+    // Another raw line break shows that the model did not escape them.
+    if rest.trim_start_matches(['\r', '\n']).contains('\n') {
+        return false;
+    }
+    // Texts do begin with an empty line, so it is in doubt only where the other line breaks are escaped.
+    if line.is_empty() {
+        return rest.match_indices("\\n").any(|(at, _)| !quotes::is_escaped(rest, at));
+    }
+    !opens_block(line, text)
+}
+
+/// Whether `line` has only opening brackets or quotes, and the rest of `text` closes them.
+fn opens_block(line: &str, text: &str) -> bool {
+    let rest = &text[line.len()..];
+    let is_closed = |sign: char| match sign {
+        '{' | '[' | '(' => signs::is_paired(text, sign),
+        '"' | '\'' | '\\' => rest.contains(line),
+        _ => false,
+    };
+    line.chars().all(is_closed)
 }
 
 /// Whether the first wide quote in a string has a comma after it, as the string's end would.
@@ -131,6 +185,31 @@ mod tests {
         for doubled in ["''ls'", "'ls''"] {
             admits("lfm25", &call(doubled), "ls");
         }
+    }
+
+    #[test]
+    fn a_token_of_signs_and_a_line_break_never_begins_a_value() {
+        let call = |value: &str| format!(r#"[TOOL_CALLS]run[ARGS]{{"cmd": "{value}"}}"#);
+        for token in [">\n", ")))\n", "],\r\n", ";\n\n", "`\n", ")){\n", "{\n", "');\n"] {
+            refuses("mistral", &call(&format!("{token}ls")));
+            refuses("mistral", &call(&format!("{token}ls\\npwd")));
+        }
+        refuses("mistral", &call("\nls\\npwd"));
+        refuses("mistral", "[TOOL_CALLS]run[ARGS]{\"cmd\": \"ls\", \"env\": {\"a\": [\");\nb\"]}}");
+        refuses("pythonic", "<|tool_call_start|>[run(cmd='],\nls')]<|tool_call_end|>");
+    }
+
+    #[test]
+    fn a_first_line_of_signs_may_be_the_values_own() {
+        let call = |value: &str| format!(r#"[TOOL_CALLS]run[ARGS]{{"cmd": "{value}"}}"#);
+        for text in ["});\nls\npwd", "---\na: 1\n", "(\nls)", "'''\nDoc.'''", "\nls", "    }\nls", "ls;\npwd"]
+        {
+            admits("mistral", &call(text), text);
+        }
+        admits("mistral", &call(r");\nls"), ");\nls");
+        admits("pythonic", "<|tool_call_start|>[run(cmd=''');\nls''')]<|tool_call_end|>", ");\nls");
+        let name = "<tool_call>{\"name\": \"}\nrun\", \"arguments\": {\"cmd\": \"ls\"}}</tool_call>";
+        admits("hermes", name, "ls");
     }
 
     #[test]
