@@ -28,6 +28,7 @@ _BEGINS_WITH_KEY = re.compile(
     rf"""[\s\[{{,]*(?:["']{_NAME}["']\s*:|{_NAME}\({_NAME}=|{_NAME}=["'])|[\s\[]*\{{(?:["']|{_NAME}:)""",
     re.ASCII,
 )
+_ENDS_IN_KEY = re.compile(rf"[{{,]{_NAME}:\[*\Z", re.ASCII)
 _SIGNS = re.compile(r"[\s{}\[\](),]*")
 # A name, or the start of a key, a value or a marker. A sentence has spaces, or ends in a stop.
 _STUB = re.compile(r"(?:[!-~]*[\w\"'`<>|/\\=-]|[<\[]\S*)?", re.ASCII)
@@ -57,7 +58,10 @@ def remarks(raw: str, dialect: Dialect) -> Iterator[str]:
         first, *others = stretch.split("\n")
         # After a marker that is only mentioned, the sentence goes on with a space.
         is_in_call = before in markers.inner and (not first.startswith(" ") or _BEGINS_WITH_KEY.match(first))
-        if is_in_call and before in markers.value_openers and after in markers.value_closers:
+        is_enclosed = before in markers.value_openers and after in markers.value_closers
+        # Where one quote opens and closes, text between two values is enclosed too. It ends in the next key.
+        is_between_values = before == after and _ENDS_IN_KEY.search(stretch)
+        if is_in_call and is_enclosed and not is_between_values:
             continue
         lines = [_after_notation(first) if is_in_call else _words(first)]
         lines += map(_words, others)

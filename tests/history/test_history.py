@@ -169,3 +169,10 @@ def test_with_dialect_and_tools_a_bare_call_goes_too():
 def test_a_message_must_be_a_mapping():
     with pytest.raises(TypeError, match=r"messages\[0\]"):
         clean_history(["hi"])
+
+
+def test_words_between_two_quoted_values_stay():
+    first = render("gemma4", "bash", {"command": "ls", "timeout": 5}).removesuffix("|>")
+    second = render("gemma4", "bash", {"command": "pwd"}).replace("call>cal", "call", 1)
+    (cleaned,), _ = clean_history([assistant(f"{first}\nThat broke.\n{second}")], "gemma4")
+    assert "That broke." in cleaned["content"]
