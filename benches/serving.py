@@ -17,7 +17,7 @@ import granite
 import httpx2
 import native
 from prometheus_client.parser import text_string_to_metric_families
-from toolrescue._eval import suite
+from toolrescue._eval import bfcl, replay, report, suite
 
 MODES = {
     "strict": ["--no-grammar", "--no-rescue"],
@@ -31,6 +31,9 @@ MARKS = ("right", "unwanted", "invalid", "leaked", "silent", "failed")
 TOOLRESCUE = [sys.executable, "-m", "toolrescue"]
 CONTEXT, SLOTS = 8192, 4
 AGENT_TURNS = 6
+GREEDY = {"model": "m", "temperature": 0, "max_tokens": 256}
+ROUND_TURNS = (2, 16)
+"""Requests that a server gets before it is the next one's turn, from one client and from several."""
 
 
 @contextlib.contextmanager
@@ -81,34 +84,38 @@ def our_milliseconds(url: str) -> str:
     return f"{1000 * ours / values['completion']:.2f} ({ours / (ours + model):.1%})"
 
 
-def leaderboard(servers: dict[str, Callable[[], Any]], clients: list[int], flags: list[str]) -> None:
-    head(
-        "Server",
-        "Clients",
-        "Turns",
-        *map(str.title, MARKS),
-        "Seconds",
-        "Tokens",
-        "Our ms a token",
-        "Right by category",
-    )
+def in_rounds(urls: dict[str, str], cases: list[suite.Case], clients: int) -> dict[str, report.Run]:
+    """The servers take turns, so that a machine whose speed changes treats them alike."""
+    rounds: dict[str, list[report.Run]] = {name: [] for name in urls}
+    order = list(urls)
+    size = ROUND_TURNS[clients > 1]
+    for start in range(0, len(cases), size):
+        some = suite.Suite([], cases[start : start + size])
+        seeds = range(start, start + len(some.cases))
+        for name in order:
+            with replay.Client(urls[name], None, 600) as client:
+                rounds[name].append(replay.replay(client, some, GREEDY, seeds, clients))
+        order.reverse()
+    return {name: _joined(runs) for name, runs in rounds.items()}
+
+
+def _joined(runs: list[report.Run]) -> report.Run:
+    turns = [turn for run in runs for turn in run.turns]
+    return report.Run(runs[0].url, turns, sum(run.seconds for run in runs), sum(run.tokens for run in runs))
+
+
+def leaderboard(servers: dict[str, Callable[[], Any]], clients: list[int], cases: list[suite.Case]) -> None:
+    titles = ["Seconds", "Tokens", "Our ms a token", "Right by category"]
+    head("Server", "Clients", "Turns", *map(str.title, MARKS), *titles)
     for count in clients:
-        for name, start in servers.items():
-            with start() as url:
-                figures = evaluate(url, *flags, "--concurrency", str(count))
-                ours = "" if name == "llama-server" else our_milliseconds(url)
-            marks = [figures[mark]["count"] for mark in MARKS]
-            categories = ", ".join(str(each["right"]) for each in figures["categories"].values())
-            row(
-                name,
-                count,
-                figures["turns"],
-                *marks,
-                f"{figures['seconds']:.1f}",
-                figures["tokens"],
-                ours,
-                categories,
-            )
+        with contextlib.ExitStack() as stack:
+            urls = {name: stack.enter_context(start()) for name, start in servers.items()}
+            for name, run in in_rounds(urls, cases, count).items():
+                figures = report.summary(run)
+                marks = [figures[mark]["count"] for mark in MARKS]
+                ours = "" if name == "llama-server" else our_milliseconds(urls[name])
+                categories = ", ".join(str(each["right"]) for each in figures["categories"].values())
+                row(name, count, len(cases), *marks, f"{run.seconds:.1f}", run.tokens, ours, categories)
 
 
 def converse(url: str, number: int) -> int:
@@ -180,32 +187,22 @@ def main() -> None:
     cli.add_argument("--clients", type=int, nargs="+")
     cli.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
     cli.add_argument("--no-agent", dest="agent", action="store_false", help="leave out the agent's loop")
-    cli.add_argument("flags", nargs="*", help="more flags for `toolrescue eval`, after --")
-    arguments = cli.parse_intermixed_args()
+    cli.add_argument("--split", choices=["odd", "even"], default="odd", help="the server was tuned on even")
+    arguments = cli.parse_args()
     model = arguments.model or granite.quantized("Q4_K_M")
-    flags = [
-        "--requests",
-        "bfcl",
-        "--turns",
-        str(arguments.turns),
-        "--temperature",
-        "0",
-        "--max-tokens",
-        "256",
-    ]
-    flags += arguments.flags
+    cases = bfcl.read(None, arguments.split).cases[: arguments.turns]
     both = {"toolrescue": lambda: server(model), "llama-server": lambda: peer(model)}
     if arguments.measure == "strings":
         long_strings(model, arguments.turns)
     elif arguments.measure == "modes":
         modes = {mode: lambda mode=mode: server(model, *MODES[mode]) for mode in arguments.modes}
-        leaderboard(modes, arguments.clients or [4], flags)
+        leaderboard(modes, arguments.clients or [4], cases)
     elif arguments.measure == "agent":
         agent_loop(both)
     elif arguments.measure == "overhead":
-        leaderboard({"toolrescue": both["toolrescue"]}, arguments.clients or [1, 4], flags)
+        leaderboard({"toolrescue": both["toolrescue"]}, arguments.clients or [1, 4], cases)
     else:
-        leaderboard(both, arguments.clients or [1, 4], flags)
+        leaderboard(both, arguments.clients or [1, 4], cases)
         if arguments.agent:
             agent_loop(both)
 

@@ -6,6 +6,7 @@ import itertools
 import json
 import multiprocessing
 import os
+import random
 import statistics
 import subprocess
 import tempfile
@@ -195,9 +196,11 @@ def bytes_of_guide(tokens: int) -> int:
     """Return what this process grows by, while a guide reads a call of that many tokens."""
     guide = toolrescue.Guide("hermes", TOOLS)
     guide.feed(toolrescue.Step('<tool_call>\n{"name": "write_file", "arguments": {"content": "'))
+    # A value that repeats would be stopped as a runaway.
+    words = random.Random(0)
     before = resident_bytes()
     for number in range(tokens):
-        guide.feed(toolrescue.Step(f" {number % 1000:03}", number))
+        guide.feed(toolrescue.Step(f" {words.randrange(1000):03}", number))
     assert guide.plan.keep > tokens
     return resident_bytes() - before
 

@@ -16,9 +16,10 @@ REQUESTS = {
     "8 tools": ["--tools", "8"],
     "8 other tools": ["--requests", "other"],
     "no call needed": ["--requests", "chat"],
+    "leaderboard": ["--requests", "bfcl"],
 }
 PATHS = {"direct": None, "proxied": [], "steered": ["--steer"]}
-MARKS = ("right", "wrong", "invalid", "leaked", "silent", "failed")
+MARKS = ("right", "wrong", "unwanted", "invalid", "leaked", "silent", "failed")
 
 
 @contextlib.contextmanager

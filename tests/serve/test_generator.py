@@ -101,7 +101,7 @@ def test_a_failed_turn_is_resumed_and_says_so(run, failure, sequel, verdict):
 
 
 def test_a_turn_is_resumed_only_once_and_from_the_cache(qwen_tokens):
-    with Scripted(qwen_tokens, [END, "\n" * 5000]) as generator:
+    with Scripted(qwen_tokens, [END, "\n" * 5000], drafts=False) as generator:
         outcome = generator.submit(ask()).result()
         fed = sum(len(feed.tokens) for batch in generator.engine.batches for feed in batch)
     assert (outcome.abandoned.verdict, outcome.turn.verdict) == ("silent", "stalled")

@@ -18,6 +18,7 @@ from .._wire import CHAT
 from . import _offer
 from ._answer import answer_grammar
 from ._constraint import Constraint
+from ._habits import Habits
 from ._offer import Offer, Offers
 from ._prompt import Prompt, Prompter
 from ._request import Request, validate
@@ -65,6 +66,7 @@ class ChatModel:
         markers = (tokens.encode(marker.encode()) for marker in self.dialect.end_markers)
         self.end_tokens = tokens.ends | {ids[0] for ids in markers if len(ids) == 1}
         """Those that end a turn, whether or not the model flags them."""
+        self.habits = Habits()
         self._offers = Offers(self.dialect, tokens)
 
     def prepare(self, body: Mapping[str, Any]) -> "Task":

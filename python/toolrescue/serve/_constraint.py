@@ -6,13 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from llguidance import LLMatcher
 
-from .._steering.matcher import compile_matcher, failure_of
+from .._steering.matcher import MOST_SLOW_TOKENS, SLOW_TOKEN_SECONDS, compile_matcher, failure_of
 from ._sampling import Logits, likeliest
 from ._tokens import Tokens
 
-# An ambiguous grammar gets slower with each token, long before it reaches a limit of llguidance.
-SLOW_TOKEN_SECONDS = 0.02
-MOST_SLOW_TOKENS = 16
 # One of the likeliest tokens nearly always fits, and to try them is cheaper than to mask all.
 _WINDOW = 40
 
@@ -84,6 +81,15 @@ class Constraint:
             self._matchers = left
             self._answer = self._answer if left[-1] is self._answer else None
         return bool(left)
+
+    def suppose(self, token: int) -> bool:
+        """Move past a token until `take_back`, if it is allowed and the turn would go on."""
+        if token in self._tokens.ends or len(self._matchers) > 1 or self._slow_tokens:
+            return False
+        return self.take(token)
+
+    def take_back(self, count: int) -> None:
+        self._matchers[0].rollback(count)
 
     def forced(self) -> list[int]:
         """Return the tokens of the text that must come next, short of one that a longer token may replace."""

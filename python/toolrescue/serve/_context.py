@@ -17,7 +17,7 @@ GPU_STEP = 1024
 WINDOW_STEP = 512
 # From 64 tokens on, llama.cpp computes attention with another kernel.
 REPRODUCIBLE_STEP = 56
-MOST_DRAFTED = 8
+MOST_DRAFTED = 12
 _MOST_SEQUENCES = 256
 _PADDING = 256
 _BFLOAT16 = 30

@@ -29,6 +29,9 @@ class Feed(NamedTuple):
     outputs: int
     """After how many of the last tokens the logits are wanted."""
 
+    def with_draft(self, draft: list[int]) -> "Feed":
+        return Feed(self.slot, self.position, self.tokens + draft, self.outputs + len(draft))
+
 
 class Decoder(Protocol):
     slots: int

@@ -13,6 +13,7 @@ from .._log import log, log_turn
 from .._native import Dialect
 from .._types import Event
 from . import _fitting, _hub, _model
+from ._batch import prompt_piece, worthwhile
 from ._cache import Cache, shared_length
 from ._chat import ChatModel, Task
 from ._context import MOST_DRAFTED
@@ -176,21 +177,13 @@ class Generator:
             with self._changed:
                 while not (self._running or self._waiting or self._is_closed):
                     self._changed.wait()
-                start = time.perf_counter()
-                computed = self._decoder.seconds
                 self._drop_cancelled()
                 if self._is_closed:
                     return
-            phase = "decode"
-            try:
-                phase = self._step()
-            except Exception as error:
-                for slot in list(self._running):
-                    self._fail(slot, error)
-                self._cache.clear()
-            computed = self._decoder.seconds - computed
-            self.seconds[phase] += computed
-            self.seconds["outside_model"] += time.perf_counter() - start - computed
+            # In a step that held both, llama.cpp would go through every stream's cache for the prompt's tokens.
+            self._step("decode", self._stream_feeds)
+            if self._waiting or not all(job._reply.has_begun for job in self._running.values()):
+                self._step("prefill", self._prompt_feeds)
 
     def _drop_cancelled(self) -> None:
         for job in [*self._waiting, *self._running.values()]:
@@ -199,29 +192,58 @@ class Generator:
                     self._waiting.remove(job)
                 self._tell(job, job._reply.cancel())
 
-    def _step(self) -> str:
-        """Decode one batch and read its logits. Return its phase."""
+    def _step(self, phase: str, plan: Callable[[], list[Feed]]) -> None:
+        """Decode one batch and read its logits."""
+        start = time.perf_counter()
+        computed = self._decoder.seconds
+        try:
+            feeds = self._make_room(plan())
+            logits = self._decoder.decode(feeds) if feeds else {}
+            for feed in feeds:
+                self._cache.record(feed)
+            for feed in feeds:
+                if feed.outputs:
+                    self._advance(feed, logits)
+        except Exception as error:
+            for slot in list(self._running):
+                self._fail(slot, error)
+            self._cache.clear()
+        computed = self._decoder.seconds - computed
+        self.seconds[phase] += computed
+        self.seconds["outside_model"] += time.perf_counter() - start - computed
+
+    def _stream_feeds(self) -> list[Feed]:
         streams = [slot for slot, job in self._running.items() if job._reply.has_begun]
-        room = self._decoder.shared_step if streams else self._decoder.step
+        room = self._decoder.shared_step
         feeds = []
-        # Streams go first, so a long prefill only slows them.
-        for left, slot in enumerate(streams):
-            feeds.append(self._feed(slot, room - (len(streams) - left - 1)))
+        for left, slot in enumerate(streams, 1):
+            feeds.append(self._feed(slot, room - (len(streams) - left)))
             room -= len(feeds[-1].tokens)
-        # A prompt waits for the prefill before it, whose prefix it may share.
-        prefill = next((slot for slot in self._running if slot not in streams), None)
-        if room and prefill is None and self._waiting:
-            prefill = self._admit()
-        if room and prefill is not None:
-            feeds.append(self._feed(prefill, room))
-        feeds = self._make_room(feeds)
-        logits = self._decoder.decode(feeds) if feeds else {}
-        for feed in feeds:
-            self._cache.record(feed)
+        return self._with_drafts(feeds, min(room, MOST_DRAFTED)) if self._may_draft else feeds
+
+    def _with_drafts(self, feeds: list[Feed], most: int) -> list[Feed]:
+        drafts = {}
         for feed in feeds:
             if feed.outputs:
-                self._advance(feed, logits)
-        return "decode" if prefill is None else "prefill"
+                room = self._cache.room(feed.slot, len(feed.tokens) + most) - len(feed.tokens)
+                drafts[feed.slot] = self._running[feed.slot]._reply.draft(room)
+        if not any(drafts.values()):
+            return feeds
+        chosen = worthwhile(drafts, sum(len(feed.tokens) for feed in feeds), most)
+        return [feed.with_draft(chosen.get(feed.slot, [])) for feed in feeds]
+
+    def _prompt_feeds(self) -> list[Feed]:
+        # A prompt waits for the one before it, whose prefix it may share.
+        slot = next((slot for slot, job in self._running.items() if not job._reply.has_begun), None)
+        if slot is None:
+            slot = self._admit()
+        if slot is None:
+            return []
+        is_alone = len(self._running) == 1
+        room = self._decoder.step if is_alone else self._decoder.shared_step
+        reply = self._running[slot]._reply
+        left = len(reply.task.prompt) + len(reply.tokens) - self._cache.length(slot)
+        return [self._feed(slot, prompt_piece(left, room))]
 
     def _make_room(self, feeds: list[Feed]) -> list[Feed]:
         """Return the feeds that the pool has room for. The requests that began last return to the queue."""
@@ -249,10 +271,7 @@ class Generator:
         backlog = prompt[held : held + room + 1] + reply.tokens[max(held - len(prompt), 0) :]
         if len(backlog) > room:
             return Feed(slot, held, backlog[:room], 0)
-        # In a batch of several streams, a drafted token costs as much as a sure one.
-        draft = reply.draft() if self._may_draft and len(self._running) == 1 else []
-        draft = draft[: min(room - len(backlog), MOST_DRAFTED)]
-        return Feed(slot, held, backlog + draft, 1 + len(draft))
+        return Feed(slot, held, backlog, 1)
 
     def _admit(self) -> int | None:
         with self._changed:

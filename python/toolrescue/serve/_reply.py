@@ -12,7 +12,7 @@ from .._mend.tries import Output
 from .._types import Event
 from ._chat import Task
 from ._constraint import Constraint
-from ._drafts import Drafter
+from ._drafts import Drafter, Guess
 from ._outcome import Outcome
 from ._sampling import Logits, Sampler, likeliest
 
@@ -31,7 +31,9 @@ class Reply:
         self._plan: Plan = self._guide.plan
         self._constraint: Constraint | None = None
         self._sampler = Sampler(task.request, task.chat.settings.call_temperature, self._vocabulary.sampling)
-        self._drafter = Drafter(task.prompt)
+        self._drafter = Drafter(task.prompt, task.chat.habits)
+        self._calls_from = 0
+        """The token at which the grammar last began to hold."""
         self._openers = task.offer.opener_tokens if task.lazy else frozenset()
         self.tokens: list[int] = []
         """What follows the prompt. It is replaced by another list whenever it does not simply grow."""
@@ -66,12 +68,10 @@ class Reply:
             self.tokens = list(before)
         return events
 
-    def draft(self) -> list[int]:
+    def draft(self, most: int) -> list[Guess]:
         """Return tokens that may well come next."""
-        if self._constraint is None or self._guide.state == "reasoning":
-            return []
-        draft = self._drafter.draft(self.tokens)[: self.task.max_tokens - self._guide.spent - 1]
-        return draft and draft[: self._constraint.admitted(draft)]
+        most = min(most, self.task.max_tokens - self._guide.spent - 1)
+        return self._drafter.draft(self.tokens, self._constraint, most)
 
     def cancel(self) -> list[Event]:
         return self._feed(Step(end="cancel", spent=0))
@@ -177,6 +177,8 @@ class Reply:
             self._drafter.reset()
         if guide.turn is not None:
             self._constraint = None
+            if guide.turn.tool_calls:
+                self.task.chat.habits.learn(self.tokens[self._calls_from :])
             self.outcome = Outcome(
                 turn=guide.turn,
                 reason=guide.reason,
@@ -203,6 +205,7 @@ class Reply:
         begun = self.tokens if self.task.required else self._vocabulary.encode(self._guide.begun())
         if all(map(constraint.take, begun)):
             self._constraint = constraint
+            self._calls_from = max(len(self.tokens) - len(begun), 0)
         else:
             self._let_go(constraint)
 
