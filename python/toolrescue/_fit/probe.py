@@ -44,7 +44,7 @@ _PROBES = {
 
 def probe(render: Render) -> Takes:
     """A template lacks something only if it does better with what would take its place."""
-    takes = Takes()
+    takes = Takes(empty_answers=_takes_empty_answers(render))
     for field, outlines in _PROBES.items():
         changed: dict[str, Any] = {field: False}
         lesser = takes._replace(**changed)
@@ -57,6 +57,11 @@ def probe(render: Render) -> Takes:
     if not takes.past_calls and not _shows_tools(render):
         return takes._replace(past_calls=True)
     return takes
+
+
+def _takes_empty_answers(render: Render) -> bool:
+    messages = [*_messages("user", 0), {"role": "assistant", "content": ""}, *_messages("user", 2)]
+    return not _faults(render, {"messages": messages, "tools": _TOOLS}, Takes())
 
 
 def _shows_tools(render: Render) -> bool:

@@ -29,9 +29,11 @@ class Takes(NamedTuple):
     """Content in more than one part of text."""
     text_beside_results: bool = True
     """One of Anthropic's messages with both, whose order it keeps."""
+    empty_answers: bool = True
+    """A past answer with neither words nor calls. Nothing is fitted to this: a correction depends on it."""
     media: frozenset[str] = MEDIA
 
 
 TEXT_ONLY = Takes(media=frozenset())
-UNKNOWN = Takes(several_systems=False, late_system=False)
+UNKNOWN = Takes(several_systems=False, late_system=False, empty_answers=False)
 """For a template that cannot be rendered here. Some would drop such messages without a word."""

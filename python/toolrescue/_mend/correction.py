@@ -14,7 +14,7 @@ MOST_CORRECTION = 1200
 """Characters that say what was wrong."""
 NEAREST_TOOLS = 5
 _NO_WORDS = "..."
-"""Templates want the roles to alternate, and APIs take no empty message."""
+"""For an upstream that may refuse an empty message. A small model takes it as a cue to answer in words."""
 _UNKNOWN_NAME = ("unknown_tool", "ambiguous_name", "missing_name")
 _TAG = r"<\S+>|<[|｜]|\[[/|]?[A-Za-z][\w|~]+[\[\]]|\]~|◁"
 """The shapes of control tokens, such as `</s>`, `[INST]`, `[gMASK]`, `[|user|]`, `[e~[` and `]~b]`."""
@@ -33,12 +33,14 @@ _ADVICE: dict[Cause, str] = {
 }
 
 
-def correction(turn: Turn, cause: Cause, rules: Rules) -> list[Document]:
+def correction(turn: Turn, cause: Cause, rules: Rules, *, may_be_empty: bool = False) -> list[Document]:
     """Return the failed turn's words, and what the model is to do instead."""
     words = "" if cause == "stall" else turn.content.strip()[:MOST_ECHOED]
+    if not words and not may_be_empty:
+        words = _NO_WORDS
     advice = _ADVICE.get(cause) or _advice_on_calls(turn, rules)
     return [
-        {"role": "assistant", "content": _as_text(words or _NO_WORDS, rules.dialect)},
+        {"role": "assistant", "content": _as_text(words, rules.dialect)},
         {"role": "user", "content": _as_text(advice, rules.dialect)},
     ]
 

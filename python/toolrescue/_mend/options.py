@@ -61,6 +61,8 @@ class UpstreamFacts:
     """Whether its streams of chat completions count their tokens unasked."""
     is_gateway: bool = False
     """Whether it stands before other servers, and may say that the model has ended a turn which was cut."""
+    takes_empty_answers: bool = False
+    """Whether it and its template take an assistant's message without words, as a failed turn may be."""
 
 
 def check_types(options: object, facts: object = None) -> None:

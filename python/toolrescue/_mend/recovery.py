@@ -52,7 +52,9 @@ class Recovery:
         self.tries.append(tried)
         if tried.cause is None or not is_due:
             return False
-        self.corrections += correction(tried.turn, tried.cause, self._asked.rules)
+        facts = self._asked.facts
+        may_be_empty = facts is not None and facts.takes_empty_answers
+        self.corrections += correction(tried.turn, tried.cause, self._asked.rules, may_be_empty=may_be_empty)
         return True
 
     def _cause(self, tried: Try) -> Cause | None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from starlette.requests import Request
 from starlette.responses import Response
 
-from .. import MenderOptions, Try
+from .. import MenderOptions, Try, UpstreamFacts
 from .._deadline import Deadline, checked_at_each_call
 from .._errors import RequestError
 from .._fit import TEXT_ONLY, fit
@@ -53,6 +53,7 @@ class _Answers:
         self._generator = generator
         self._timeout = timeout
         self._options = options
+        self._facts = UpstreamFacts(takes_empty_answers=generator.takes_empty_answers)
         self._journal = journal
         self._room = Room(generator.context)
         self._preparer = preparer = Preparer()
@@ -84,7 +85,7 @@ class _Answers:
 
         first = await self._generate(request, body, deadline)
         asked = await self._preparer.run(
-            deadline, lambda: Asked(format, given, self._options, None, original)
+            deadline, lambda: Asked(format, given, self._options, self._facts, original)
         )
         entry.tools = asked.tools
         outlet = Outlet(asked.new_writer(self._generator.name))

@@ -58,6 +58,7 @@ class ChatModel:
         self.dialect = _dialect(settings, source, own_template) if template.knows_tools else describe.DIALECT
         self.may_reason = any(marker in source + plain_source for marker in self.dialect.reasoning_markers)
         """If not, a grammar must not offer reasoning. The model would take it as a way back to prose."""
+        self.takes_empty_answers = template.takes.empty_answers
         self._prompter = Prompter(tokens, self.dialect, template, plain, source + plain_source, self._room)
         # It takes a moment, which the first request should not have to wait.
         _ = tokens.for_grammars

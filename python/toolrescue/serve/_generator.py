@@ -80,6 +80,8 @@ class Generator:
         """The format in which the model writes its calls."""
         self.may_reason: bool = self._chat.may_reason
         """Whether the chat template has the dialect's reasoning markers."""
+        self.takes_empty_answers: bool = self._chat.takes_empty_answers
+        """Whether the chat template takes a past answer with neither words nor calls."""
         self.slots = self._decoder.slots
         """How many requests run at once."""
         self.context = self._decoder.context
@@ -180,7 +182,7 @@ class Generator:
                 self._drop_cancelled()
                 if self._is_closed:
                     return
-            # In a step that held both, llama.cpp would go through every stream's cache for the prompt's tokens.
+            # In one step for both, llama.cpp would scan every stream's cache for each of the prompt's tokens.
             self._step("decode", self._stream_feeds)
             if self._waiting or not all(job._reply.has_begun for job in self._running.values()):
                 self._step("prefill", self._prompt_feeds)

@@ -55,6 +55,7 @@ class UpstreamModel(NamedTuple):
             limit_fields=engine.limits,
             reports_cuts_in=engine.reports_cuts_in,
             streams_usage=engine.streams_counts,
+            takes_empty_answers=self.takes.empty_answers,
         )
 
 
