@@ -4,7 +4,7 @@ use super::words::Tag;
 use crate::scan::{Ahead, More};
 
 /// Keys under which an envelope holds the tool's name.
-pub(super) const NAME_KEYS: [&str; 8] =
+pub(crate) const NAME_KEYS: [&str; 8] =
     ["name", "tool", "function", "tool_name", "function_name", "action", "recipient_name", "method"];
 /// Keys under which an envelope holds the arguments.
 pub(super) const ARGUMENT_KEYS: [&str; 9] = [

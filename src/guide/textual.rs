@@ -38,6 +38,8 @@ pub(super) fn call_at_start<'g>(
     let body = answer.run(start, |byte| scan::is_blank(byte) || byte == b'[')?;
     let call = if answer.has(body, "{")? {
         object(answer, body, gate, words)?
+    } else if let Some(key_end) = end_of_name_key(answer, start)? {
+        without_braces(answer, key_end, gate, words)?
     } else {
         function(answer, body, gate)?
     };
@@ -58,6 +60,36 @@ fn after_fence(answer: Ahead) -> Result<Option<usize>, More> {
     let language = &answer.text[ticks_end..end];
     let holds_data = language.is_empty() || language.starts_with("json") || language.starts_with("tool");
     Ok(if holds_data { Some(end) } else { None })
+}
+
+/// Where a key such as `name:` ends, if it stands at `start` or begins a table's row there.
+fn end_of_name_key(answer: Ahead, start: usize) -> Result<Option<usize>, More> {
+    let at = answer.run(start, |byte| scan::is_blank(byte) || byte == b'|')?;
+    for key in habits::NAME_KEYS {
+        if answer.has(at, key)? && answer.has(at + key.len(), ":")? {
+            return Ok(Some(at + key.len()));
+        }
+    }
+    Ok(None)
+}
+
+/// As in `name: run, arguments: {"cmd":`. Without that inner brace it may be a tool's description.
+fn without_braces<'g>(
+    answer: Ahead,
+    key_end: usize,
+    gate: &'g Gate,
+    words: &Words,
+) -> Result<Option<TextualCall<'g>>, More> {
+    let name = word_at(answer, key_end)?;
+    let Ok(tool) = gate.resolve(name.text) else { return Ok(None) };
+    let key = word_at(answer, name.end)?;
+    if !words.is_arguments_key(key.text) || !word_at(answer, key.end)?.signs.contains('{') {
+        return Ok(None);
+    }
+    if !begins_arguments(answer, name.end, tool, words)? {
+        return Ok(None);
+    }
+    Ok(Some(TextualCall { tool, name_end: name.end }))
 }
 
 /// As in `{"name": "run", "arguments":`, also inside other keys of an envelope, or in `{"run": {"cmd":`.
