@@ -22,7 +22,7 @@ enter_hosts() {
     [ -f .venv-hosts/bin/activate ] || python -m venv .venv-hosts
     source .venv-hosts/bin/activate
     # The hosts' own requirements are GPU kernels, and contradict each other.
-    python -m pip install --quiet --no-deps --requirement requirements-hosts.txt vllm==0.35.0 sglang==1.0.1
+    python -m pip install --quiet --no-deps --requirement requirements-hosts.txt vllm==0.36.0 sglang==1.0.1
     python -m pip install --quiet --no-deps --force-reinstall target/hosts/*.whl
     export VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1
 }

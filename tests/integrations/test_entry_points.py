@@ -82,7 +82,7 @@ def test_an_unsafe_vllm_stops_only_when_a_parser_of_ours_is_chosen(tmp_path, ver
     start = "from vllm.tool_parsers import ToolParserManager\n"
     assert run(start, tmp_path).stderr == ""
     message = refusal(start + "ToolParserManager.load('toolrescue_hermes')", tmp_path)
-    assert f"supports vllm 0.33 to 0.35, and this is {version}" in message
+    assert f"supports vllm 0.33 to 0.36, and this is {version}" in message
 
 
 @pytest.mark.parametrize("chosen", ["'toolrescue'", "'qwen', 'toolrescue_qwen3'"])
@@ -106,8 +106,8 @@ def test_an_unsafe_sglang_stops_only_when_a_parser_of_ours_is_chosen(tmp_path, c
     [
         ("vllm", "0.33.0", 0),
         ("vllm", "0.34.2+cu130", 0),
-        ("vllm", "0.35.0", 0),
-        ("vllm", "0.36.0rc1", 1),
+        ("vllm", "0.36.0", 0),
+        ("vllm", "0.37.0rc1", 1),
         ("vllm", "1.0.0", 1),
         ("vllm", "0.1.dev1+g1234567", 1),
         ("sglang", "1.0.1", 0),

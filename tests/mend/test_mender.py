@@ -428,3 +428,12 @@ def test_a_parsed_value_that_repeats_and_ends_is_delivered_whole(value, retries)
     mender = streaming_mender("chat", options=MenderOptions(retries=retries))
     until_it_has_enough(mender, all_of(Chat({"tool_calls": [call(json.dumps({"command": value}))]})))
     assert [each.arguments for each in mender.tries[0].turn.tool_calls] == [{"command": value}]
+
+
+@pytest.mark.parametrize(
+    ("facts", "words"), [(None, "..."), (UpstreamFacts(), "..."), (UpstreamFacts(takes_empty_answers=True), "")]
+)
+def test_a_turn_without_words_is_shown_as_empty_where_the_upstream_takes_that(facts, words):
+    mender = Mender(REQUEST, facts=facts)
+    assert mender.mend(response("<tool_call>")) is None
+    assert mender.request["messages"][-2] == {"role": "assistant", "content": words}

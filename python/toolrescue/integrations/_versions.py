@@ -19,7 +19,7 @@ class Versions(NamedTuple):
 
 
 SUPPORTED = {
-    "vllm": Versions((0, 32), "calls drafted in reasoning would be delivered", (0, 33), (0, 35)),
+    "vllm": Versions((0, 32), "calls drafted in reasoning would be delivered", (0, 33), (0, 36)),
     "sglang": Versions((0, 5), "calls without a closer would be lost", (1, 0), (1, 0)),
 }
 
