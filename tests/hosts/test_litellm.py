@@ -129,6 +129,13 @@ def test_the_client_gets_one_mended_answer(upstream, package, model, stream, ans
     assert len(upstream.requests) == len(answers)
 
 
+@both_ways
+def test_stop_strings_end_the_content_and_do_not_reach_the_upstream(upstream, chat, stream):
+    script(upstream, {"content": "One. END Two."})
+    assert chat.ask(stream, stop=[" END"]) == ("One.", [])
+    assert "END" not in json.dumps(upstream.requests)
+
+
 @every_route
 @both_ways
 def test_a_further_try_is_the_first_with_a_correction_and_each_is_charged(

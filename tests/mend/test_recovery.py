@@ -204,7 +204,7 @@ def test_loops_across_turns(model, client, stream, turns, outputs, made):
         ({"content": HALF, "finish": "length"}, {}),
         ({"content": HALF}, {"max_tokens": 2}),
         ({"reasoning": "Hm", "finish": "length"}, {}),
-        ({"content": HALF}, {"stop": [","]}),
+        ({"content": HALF}, {"stop": ["</s>"]}),
     ],
 )
 def test_a_cut_is_not_asked_again(upstream, url, client, stream, answer, options):

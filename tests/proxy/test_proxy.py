@@ -389,12 +389,12 @@ def test_a_stop_string_that_the_upstream_names_leaves_the_last_call_in_doubt(cli
             {"choices": [{"message": message, "finish_reason": "tool_calls", "stop_reason": stop_reason}]}
         )
         return (
-            post(client.base_url, False, {"raw": raw}, stop=[","])
+            post(client.base_url, False, {"raw": raw}, stop=["</s>"])
             .json()["choices"][0]["message"]
             .get("tool_calls")
         )
 
-    assert (made(","), len(made(None))) == (None, 1)
+    assert (made("</s>"), len(made(None))) == (None, 1)
 
 
 def test_the_usage_that_the_proxy_asks_for_stays_with_it(client, upstream):

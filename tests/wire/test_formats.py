@@ -77,7 +77,7 @@ ANSWERS = {name: ({"content": output}, *rest) for name, (output, *rest) in OUTPU
     ),
     "a leak at such a limit": ({"content": HALF}, {"max_tokens": 2}, refused("`bash`: cut", is_cut=True)),
     "within the limit": ({"content": BROKEN}, {"max_tokens": 3}, Said(calls=(LS,))),
-    "cut by a stop string": ({"content": HALF}, {"stop": [","]}, refused("`bash`: cut", is_cut=True)),
+    "cut by an end marker": ({"content": HALF}, {"stop": ["</s>"]}, refused("`bash`: cut", is_cut=True)),
     "whole beside a stop string": ({"content": BROKEN}, {"stop": ["END"]}, Said(calls=(LS,))),
     "a call beside a format": ({"content": BROKEN}, AS_JSON, Said(calls=(LS,))),
     "a JSON answer": ({"content": JSON_ANSWER}, AS_JSON, Said(JSON_ANSWER)),

@@ -1,6 +1,7 @@
 """What one request asks for, whatever its format."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from .._wire.writer import Writer
 from .cuts import Limits
 from .options import LIMIT_FIELDS, MenderOptions, UpstreamFacts
 from .rules import Rules
+from .stops import is_end_marker
 
 
 class Asked:
@@ -115,6 +117,18 @@ class Asked:
         stops = given if isinstance(given, list) else [given]
         return [stop for stop in stops if stop and isinstance(stop, str)]
 
+    def withhold_stops(self) -> None:
+        """Take over the stop strings that could cut a call in the upstream."""
+        if not self.rules.reads_text:
+            return
+        stops = [stop for stop in self.stops if not is_end_marker(stop, self.rules.dialect)]
+        self.rules = dataclasses.replace(self.rules, stops=tuple(stops))
+
+    @property
+    def upstream_stops(self) -> list[str]:
+        withheld = set(self.rules.stops)
+        return [stop for stop in self.stops if stop not in withheld]
+
     @property
     def limits(self) -> Limits:
         facts = self.facts or UpstreamFacts()
@@ -124,7 +138,7 @@ class Asked:
             tokens=tokens,
             context=facts.context,
             are_all_known=is_limit_known and facts.context is not None,
-            has_stop_strings=bool(set(self.stops) - set(self.rules.dialect.end_markers)),
+            has_stop_strings=bool(set(self.upstream_stops) - set(self.rules.dialect.end_markers)),
             choices=self.choices,
         )
 

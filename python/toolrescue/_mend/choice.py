@@ -14,6 +14,7 @@ from .lost import Lost, swallowed
 from .preview import Preview
 from .rules import Rules
 from .stalls import LAST_TRY_PATIENCE
+from .stops import CHUNKS_AFTER_STOP
 from .texts import Answer, Parsed, Text, Thought
 from .tries import Output, split_call
 
@@ -33,6 +34,7 @@ class Choice:
         self._length = 0
         self._said: list[Event] = []
         self._told = 0
+        self._chunks_after_stop = 0
         self._lost: Lost | None = None
         self._calls: list[Placed] = []
         self._parts: list[Parsed] = []
@@ -47,10 +49,22 @@ class Choice:
     def has_sent_arguments(self) -> bool:
         return bool(self._preview.sent)
 
-    def is_stuck(self, may_ask: bool) -> bool:
-        """Whether to wait no longer for the model to leave a stall. `may_ask` allows a further try."""
+    @property
+    def stop_string(self) -> str | None:
+        """The one that has ended the content, of those that were kept from the upstream."""
+        return self._answer.stop_string
+
+    def is_of_no_more_use(self, may_ask: bool) -> bool:
+        """Whether to wait no longer for the model's own end. `may_ask` allows a further try."""
         if self.end:
             return False
+        if self.stop_string is None:
+            return self._is_stuck(may_ask)
+        # Some upstreams bring the arguments of an earlier call only at their end.
+        has_all_arguments = all(call.arguments for call in self._split.values())
+        return has_all_arguments and self._chunks_after_stop >= CHUNKS_AFTER_STOP
+
+    def _is_stuck(self, may_ask: bool) -> bool:
         # No further try follows a call that is sound, or of which the client has a part.
         is_last_try = not may_ask or bool(self._preview.sent) or len(self._split) > 1
         patience = LAST_TRY_PATIENCE if is_last_try else 0
@@ -67,12 +81,18 @@ class Choice:
     def feed(self, piece: Piece) -> list[Event]:
         self.end = piece.end or self.end
         self.has_other_answer |= piece.is_other_answer
+        if self.stop_string is not None:
+            self._feed_after_stop(piece)
+            return []
         self._heard[0].append(piece.content)
         self._heard[1].append(piece.reasoning)
         self._length += len(piece.content)
         self._said += self._read(piece)
         # Text must not come between the pieces of a call.
         events = [] if self._preview.sent else self._untold()
+        if self.stop_string is not None:
+            self._feed_after_stop(piece)
+            return events
         if piece.content and self._rules.streamed:
             events += self._preview.content(piece.content)
         for part in piece.calls:
@@ -80,6 +100,13 @@ class Choice:
             call.add(part, self._rules)
             events += [] if part.is_whole else self._preview.call(part.key, call)
         return events
+
+    def _feed_after_stop(self, piece: Piece) -> None:
+        """Only the rest of a call that began before the stop string still counts."""
+        self._chunks_after_stop += 1
+        for part in piece.calls:
+            if part.key in self._split:
+                self._split[part.key].add(part, self._rules)
 
     def _read(self, piece: Piece) -> list[Text]:
         if not self._rules.reads_text:
@@ -116,6 +143,13 @@ class Choice:
             reason = ended.reason
         texts, answer = self._answer.finish(reason)
         self._said += thoughts + texts
+        if self.stop_string is not None:
+            # How the upstream has ended says nothing of the calls before it, so none is completed.
+            ended = Ended("stop", may_hide_cut=True)
+            reason = ended.for_last_call
+            # The parser may have held the stop string back while later calls came.
+            end = len(answer.output)
+            self._split = {key: call for key, call in self._split.items() if call.place <= end}
         if not any(self._heard[1]) and (reread := self._answer.with_open_reasoning(answer, reason)):
             answer = reread
             self.missing_prompt = reread.prompt
@@ -131,6 +165,8 @@ class Choice:
         return events, self._turn(calls, ended)
 
     def _is_swallowed(self, spent: int) -> bool:
+        if self.stop_string is not None:
+            return False
         if self._lost is not None:
             return not self._lost.text
         has_anything = self._split or self.has_other_answer or any(map(any, self._heard))
@@ -179,6 +215,8 @@ class Choice:
 
     def is_sound(self, turn: Turn) -> bool:
         """Whether the upstream's answer can stand as it is."""
+        if self.stop_string is not None:
+            return False
         has_faults = turn.rejected or turn.problems or any(call.repairs for call in turn.tool_calls)
         is_same = (turn.content, turn.reasoning) == tuple(map("".join, self._heard))
         ids = [call.id for call in turn.tool_calls if call.id]

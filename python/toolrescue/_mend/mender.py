@@ -67,6 +67,8 @@ class Mender:
         as_sent = None if original is None else dict(original)
         asked = Asked(format_named(format), document, options or MenderOptions(), facts, as_sent)
         self._asked = asked
+        if not asked.options.pass_stop_strings:
+            asked.withhold_stops()
         if asked.error and document.get("tools"):
             log_unmended(asked.format.paths[0], str(asked.error))
         self._prepared = outgoing.prepared(asked)
@@ -122,7 +124,7 @@ class Mender:
 
     @property
     def gives_up(self) -> bool:
-        """Whether it has enough because the model is stuck, and not because the response is over."""
+        """Whether it has enough of a response that is not over: the model is stuck, or past a stop string."""
         return self._stream is not None and self._gives_up(self._stream)
 
     @property
@@ -239,7 +241,7 @@ class Mender:
         self._head = self._head or Head(200, media_type(self._asked.format.framing), is_stream=True)
 
     def _gives_up(self, stream: StreamReader) -> bool:
-        return not stream.is_over and stream.is_stuck(self._recovery.may_ask)
+        return not stream.is_over and stream.is_of_no_more_use(self._recovery.may_ask)
 
     def _overflow_in(self, status: int, body: bytes) -> ContextFullError | None:
         return overflow_in(str(failure_in(status, body)), self._asked.limits.context)

@@ -29,6 +29,8 @@ class MenderOptions:
     """Whether leaked markup is taken out of past turns."""
     stream_arguments: bool = False
     """Whether the arguments of a turn's first call are sent as they come."""
+    pass_stop_strings: bool = False
+    """Whether the upstream applies the request's stop strings, where they can cut a call."""
 
     def __post_init__(self) -> None:
         Dialect(self.dialect)

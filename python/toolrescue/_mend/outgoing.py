@@ -9,6 +9,7 @@ from .._wire.documents import Document
 from .._wire.reader import without
 from .._wire.translate import as_chat, explaining
 from .asked import Asked
+from .stops import PLACEHOLDER
 
 
 def needs_hidden_usage(asked: Asked) -> bool:
@@ -23,6 +24,8 @@ def prepared(asked: Asked) -> Document:
     request = asked.request
     # The upstream knows best what to say about a request that is bad.
     with contextlib.suppress(RequestError), explaining():
+        if asked.rules.stops:
+            request = asked.format.with_stops(request, asked.upstream_stops or [PLACEHOLDER])
         if needs_hidden_usage(asked):
             stream_options = {**(request.get("stream_options") or {}), "include_usage": True}
             request = {**request, "stream_options": stream_options}

@@ -19,6 +19,8 @@ class Rules:
     """Whether the answer is to be JSON."""
     streamed: frozenset[str] = frozenset()
     """The tools whose arguments are sent as they come."""
+    stops: tuple[str, ...] = ()
+    """The stop strings that are kept from the upstream, and end the content."""
 
     @property
     def reads_text(self) -> bool:

@@ -58,11 +58,12 @@ def settle(choice: Choice, how: Ended, usage: Document | None, asked: Asked, is_
     events, turn = choice.finish(how, spent if how.reason == "stop" or is_known else 0)
     tried = Try(
         turn,
-        how.reason,
+        how.reason if choice.stop_string is None else "stop",
         usage,
         choice.outputs(),
         is_sound=choice.is_sound(turn),
         has_other_answer=choice.has_other_answer,
+        stop_string=choice.stop_string,
     )
     call_fields = choice.call_fields() if is_native else {}
     return Settled(choice.number, tried, events, call_fields, is_native, choice.has_sent_arguments)

@@ -53,11 +53,11 @@ class StreamReader:
     def usage(self) -> Document | None:
         return self._reader.usage
 
-    def is_stuck(self, may_ask: bool) -> bool:
-        """Whether all choices are, since one that is not may still bring an answer."""
+    def is_of_no_more_use(self, may_ask: bool) -> bool:
+        """Whether all choices are stuck or past a stop string. Any other may still bring an answer."""
         if not self._choices or len(self._choices) < self._asked.choices:
             return False
-        return all(choice.is_stuck(may_ask) for choice in self._choices.values())
+        return all(choice.is_of_no_more_use(may_ask) for choice in self._choices.values())
 
     @property
     def has_upstreams_error(self) -> bool:
@@ -161,7 +161,7 @@ class StreamReader:
         return sent, settled
 
     def abandon(self) -> list[Settled]:
-        """End a stream that has stalled, and that nobody will read to its end."""
+        """End a stream that is of no more use, and that nobody will read to its end."""
         self.has_own_end = False
         return [self._settle(choice, Ended("unknown", is_cut=True)) for choice in self._choices.values()]
 

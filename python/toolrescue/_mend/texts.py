@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .._assemble import assemble
 from .._native import Content, Parser, Reasoning, Rejected, ToolCall, Turn, parse
 from .._types import Event, Reason
 from .rules import Rules
 from .stalls import StallWatch
+from .stops import Stops
 
 Text = Content | Reasoning
 
@@ -28,8 +30,9 @@ class Parsed(NamedTuple):
 
 
 class _Field:
-    def __init__(self, rules: Rules, prompt: str) -> None:
+    def __init__(self, rules: Rules, prompt: str, stops: Stops) -> None:
         self.prompt = prompt
+        self._stops = stops
         self.texts: list[str] = []
         self.parser = Parser(rules.dialect, rules.tools, prompt=prompt, policy=rules.policy)
         self._watch = StallWatch(self.parser)
@@ -39,10 +42,10 @@ class _Field:
 
     def feed(self, text: str) -> list[Text]:
         self.texts.append(text)
-        return _texts(self._watch.feed(text))
+        return _texts(self._stops.filter(self._watch.feed(text)))
 
     def finish(self, reason: Reason) -> tuple[list[Text], Parsed]:
-        events = _texts(self.parser.finish(reason))
+        events = _texts(self._stops.filter(self.parser.finish(reason)))
         return events, Parsed(self.prompt, "".join(self.texts), self.parser.turn)
 
 
@@ -74,7 +77,7 @@ class Thought:
             text = text.lstrip()
             if not text:
                 return _as_reasoning(blank)
-            self._field = _Field(self._rules, opener)
+            self._field = _Field(self._rules, opener, Stops(()))
             self._told = 0
         if closer in "".join(self._field.texts[-len(closer) :])[1 - len(closer) :] + text:
             # The upstream has said where the reasoning ends, so this closer is a quotation.
@@ -107,10 +110,15 @@ class Answer:
 
     def __init__(self, rules: Rules, prompt: str) -> None:
         self._rules = rules
-        self._field = _Field(rules, prompt)
+        self._stops = Stops(rules.stops)
+        self._field = _Field(rules, prompt, self._stops)
         self._start: str | None = "" if rules.is_structured else None
         """What is held while it is not known whether the answer is JSON."""
         self._is_json = False
+
+    @property
+    def stop_string(self) -> str | None:
+        return self._stops.found
 
     def has_stalled(self, patience: int) -> bool:
         return self._field.has_stalled(patience)
@@ -120,7 +128,7 @@ class Answer:
 
     def feed(self, text: str) -> list[Text]:
         if self._is_json:
-            return [Content(text)]
+            return _texts(self._stops.filter([Content(text)]))
         if self._start is None:
             return self._field.feed(text)
         if text.isspace() and self._field.parser.state != "reasoning":
@@ -146,7 +154,17 @@ class Answer:
     def finish(self, reason: Reason) -> tuple[list[Text], Parsed]:
         held = self._field.feed(self._start) if self._start else []
         events, part = self._field.finish(reason)
-        return held + events, part
+        texts = [*held, *events, *self._stops.flush()]
+        return texts, part if self.stop_string is None else self._before_stop(part)
+
+    def _before_stop(self, part: Parsed) -> Parsed:
+        output = part.output[: self._stops.place_in(part.output)]
+        # The whole text may have problems that lie beyond the stop string.
+        rules = self._rules
+        before = parse(
+            output, rules.dialect, rules.tools, prompt=part.prompt, reason="unknown", policy=rules.policy
+        )
+        return Parsed(part.prompt, output, assemble(self._stops.passed, "stop", before.problems))
 
     def ends_with_closed_call(self) -> bool:
         """Whether the model has written the last bracket of a call, so that no cut can have shortened it."""

@@ -21,6 +21,8 @@ _ENDS: dict[Any, End] = {
 }
 _MARKS = re.compile(r'\\.?|["{}]', re.DOTALL)
 _OTHER_ANSWERS = ("refusal", "function_call", "audio")
+_STOP_STRING_FIELDS = ("stop_reason", "matched_stop")
+"""Where vLLM and SGLang name the stop string."""
 
 
 class _Call:
@@ -89,8 +91,7 @@ class _Reader(Reader):
         if reason := choice.get("finish_reason"):
             piece.end = _ENDS.get(reason, "unknown")
             self.has_vague_end |= reason in ("tool_calls", "function_call")
-            # vLLM and SGLang name the stop string.
-            for name in ("stop_reason", "matched_stop"):
+            for name in _STOP_STRING_FIELDS:
                 if piece.end == "stop_or_string" and name in choice:
                     piece.end = "stop_string" if isinstance(choice[name], str) else "stop"
         return piece
@@ -150,13 +151,16 @@ class Completion(Writer):
         return [self._chunk({})]
 
     def _reason(self, ending: Ending) -> Any:
+        if ending.stop_string is not None:
+            # The upstream's reason is about what came after it.
+            return ending.finish_reason
         is_ours = self._upstream_reason is None or _ENDS.get(self._upstream_reason) == "stop_or_string"
         is_vague = _ENDS.get(self._upstream_reason) is None and ending.finish_reason != "stop"
         return ending.finish_reason if is_ours or is_vague else self._upstream_reason
 
     def _end(self, ending: Ending) -> list[Document]:
         document, choice = self._upstream or ({}, {})
-        fields = without(choice, "delta", "logprobs", "finish_reason")
+        fields = without(_with_stop_string(choice, ending), "delta", "logprobs", "finish_reason")
         last = self._chunk({}, self._reason(ending), **fields)
         chunks = [{**without(document, "choices"), **last, "toolrescue": ending.report()}]
         if ending.usage is not None:
@@ -176,7 +180,7 @@ class Completion(Writer):
             message |= dict.fromkeys(self._reasoning_fields, turn.reasoning)
         if turn.tool_calls:
             message["tool_calls"] = [self._entry(call, call.arguments_json) for call in turn.tool_calls]
-        choice = {"index": 0, "logprobs": None, **choice, "message": message}
+        choice = {"index": 0, "logprobs": None, **_with_stop_string(choice, ending), "message": message}
         return {
             **self._header,
             **document,
@@ -205,6 +209,12 @@ class Completion(Writer):
         logprobs = choice.get("logprobs")
         has_news = logprobs or any(delta.values())
         return [*self._opening(), self._chunk(delta, logprobs=logprobs)] if has_news else []
+
+
+def _with_stop_string(choice: Document, ending: Ending) -> Document:
+    if ending.stop_string is None:
+        return choice
+    return choice | {name: ending.stop_string for name in _STOP_STRING_FIELDS if name in choice}
 
 
 def _other_fields(message: Document) -> Document:

@@ -60,6 +60,9 @@ class Format(ABC):
     def with_messages(self, request: Document, more: Sequence[Document]) -> Document:
         return {**request, self.history: [*self.items(request), *more]}
 
+    def with_stops(self, request: Document, stops: Sequence[str]) -> Document:
+        return {**request, "stop": stops}
+
     def joined(self, responses: Sequence[Document]) -> Document:
         """Return one response for those of all choices."""
         return responses[0]

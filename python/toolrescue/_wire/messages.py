@@ -1,6 +1,6 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._errors import ContextFullError, RequestError
@@ -297,6 +297,9 @@ class _Messages(Format):
             else:
                 messages += _results_and_text(message["role"], blocks, place)
         return messages
+
+    def with_stops(self, request: Document, stops: Sequence[str]) -> Document:
+        return {**request, "stop_sequences": stops}
 
     def error(self, error: RequestError) -> Document:
         kind = _ERROR_TYPES.get(error.status, "api_error" if error.status >= 500 else "invalid_request_error")

@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import Any
 
@@ -170,6 +171,9 @@ class _Ollama(Format):
                 message |= present(tool_call_id=given.get("tool_call_id") or call.get("id"))
             messages.append(message)
         return messages
+
+    def with_stops(self, request: Document, stops: Sequence[str]) -> Document:
+        return {**request, "options": {**request["options"], "stop": stops}}
 
     def error(self, error: RequestError) -> Document:
         return {"error": str(error)}

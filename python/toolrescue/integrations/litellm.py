@@ -37,6 +37,8 @@ class Callback(CustomGuardrail):  # type: ignore[misc]
         self._aliases = Aliases()
         self._call_types = weakref.WeakKeyDictionary[Any, str]()
         """That of each request under way, by its logging object. The later hooks are not told."""
+        self._stops = weakref.WeakKeyDictionary[Any, Any]()
+        """The client's stop strings, where the request has gone upstream without them."""
 
     def should_run_guardrail(self, data: Document, event_type: Any) -> bool:
         # LiteLLM holds back some streams of other routes for any guardrail that wants to run.
@@ -60,7 +62,10 @@ class Callback(CustomGuardrail):  # type: ignore[misc]
         if format is None or data.get("litellm_logging_obj") is None:
             return data
         self._call_types[data["litellm_logging_obj"]] = call_type
-        data.update(Mender(data, format.name, self._options, _FACTS).request)
+        mender = Mender(data, format.name, self._options, _FACTS)
+        if mender.has_tools and (stops := format.options(data).get("stop")):
+            self._stops.setdefault(data["litellm_logging_obj"], stops)
+        data.update(mender.request)
         return data
 
     async def async_post_call_success_hook(
@@ -88,7 +93,10 @@ class Callback(CustomGuardrail):  # type: ignore[misc]
         if logging not in self._call_types:
             return None
         call_type = self._call_types[logging]
-        mender = Mender(data, _FORMATS[call_type].name, self._options, _FACTS)
+        format = _FORMATS[call_type]
+        if logging in self._stops:
+            data = format.with_stops(data, self._stops[logging])
+        mender = Mender(data, format.name, self._options, _FACTS)
         return _Call(mender, call_type, key, self._aliases) if mender.has_tools else None
 
 
