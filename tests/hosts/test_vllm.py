@@ -1,6 +1,7 @@
 """The corpus through vLLM's own chat serving class, with set outputs in place of an engine's."""
 
 import asyncio
+import inspect
 import json
 import logging
 from types import SimpleNamespace
@@ -34,21 +35,22 @@ def serving(tokenizer, tool_parser, reasoning_parser):
     )
     engine = SimpleNamespace(
         model_config=config,
-        renderer=SimpleNamespace(tokenizer=tokenizer),
+        renderer=SimpleNamespace(tokenizer=tokenizer, resolve_chat_params=lambda params: params),
         input_processor=None,
         vllm_config=None,
     )
+    # Up to 0.35 it needs these.
+    template = {"chat_template": None, "chat_template_content_format": "auto"}
     return OpenAIServingChat(
         engine,
         None,
         "assistant",
         online_renderer=None,
         request_logger=None,
-        chat_template=None,
-        chat_template_content_format="auto",
         enable_auto_tools=True,
         tool_parser=tool_parser,
         reasoning_parser=reasoning_parser,
+        **(template if "chat_template" in inspect.signature(OpenAIServingChat).parameters else {}),
     )
 
 

@@ -73,6 +73,7 @@ def http_routes():
         running=0,
         waiting=0,
         may_reason=False,
+        takes_empty_answers=False,
         dialect="auto",
     )
     apps = {

@@ -82,7 +82,7 @@ def _answered(request: Document, response: Any, dialect: Dialect, defaults: Defa
     if format is None:
         raise ValueError("the response is in none of the four wire formats")
     tools = request.get("tools") or defaults.tools
-    options = MenderOptions(dialect=dialect, retries=0, clean_history=False)
+    options = MenderOptions(dialect=dialect, retries=0, clean_history=False, pass_stop_strings=True)
     tried = read_response({**request, "tools": tools}, response, format, options)
     output = "\n".join(each.text for each in tried.outputs)
     return Record(_model(request) or model_of(response), output, tried.turn, tried.cause, has_tools=True)
