@@ -18,8 +18,8 @@ MARKS = ("right", "wrong", "invalid", "unwanted", "left as text")
 def marks_of(url: str, case: Case) -> set[str]:
     tools = case.tools or []
     request = {"messages": case.messages, "tools": [{"type": "function", "function": tool} for tool in tools]}
-    request |= {"temperature": 0, "max_tokens": 96, "reasoning_effort": "none"}
-    response = httpx2.post(f"{url}/chat/completions", json=request, timeout=900).raise_for_status().json()
+    request |= {"temperature": 0, "max_tokens": 256, "reasoning_effort": "none"}
+    response = httpx2.post(f"{url}/chat/completions", json=request, timeout=None).raise_for_status().json()
     message = response["choices"][0]["message"]
     marks = set(grade(0, case, message, tools).marks)
     problems = {problem["code"] for problem in response["toolrescue"]["problems"]}
