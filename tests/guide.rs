@@ -239,6 +239,8 @@ fn the_request_and_the_text_shape_the_plan() {
         ("a budget", |o| o.reasoning_budget = Some(2), vec![text("<think>"), text("a"), text("b")], "keep 3, insert \n</think>"),
         ("a budget in a character", |o| o.reasoning_budget = Some(1), vec![text("<think>"), Step::text([0xC3])], "keep 2"),
         ("a stop string", |o| o.stop = vec!["o t".into()], vec![text("one two"), text(" three")], r#"ok "one tw" []"#),
+        ("one after framing", |o| o.stop = vec!["\nSeen".into()], vec![text("<think>Hm.</think>"), text("\nSe"), text("en: x")], r#"silent "" []"#),
+        ("not without its blank", |o| o.stop = vec!["\nSeen".into()], vec![text("Seen"), end()], r#"ok "Seen" []"#),
         ("none in a call", |o| o.stop = vec!["ls".into()], vec![text(CALL), end()], r#"ok "" [{"cmd":"ls"}]"#),
         ("one call only", |o| o.parallel = false, vec![text(TO_VALUE), text(REST), text(&CALL.replace("ls", "cd"))], r#"ok "" [{"cmd":"ls"}]"#),
         ("an end marker in a value", DEFAULT, vec![text(TO_VALUE), text("<|im_end|>")], "keep 2, grammar from 0, greedy"),

@@ -10,6 +10,8 @@ pub(super) struct Stops {
     parallel: bool,
     /// Content that may be the start of a stop string.
     held: String,
+    /// Whether no words have come since a call or reasoning, whose framing takes the blank space after it.
+    follows_markup: bool,
     /// All that has been let through.
     passed: Turn,
     pub has_hit: bool,
@@ -40,6 +42,7 @@ impl Stops {
                 continue;
             }
             self.flush(told);
+            self.follows_markup |= !matches!(event, Told::Stalled(_));
             match &event {
                 Told::Reasoning(text) => self.passed.reasoning.push_str(text),
                 Told::Call(call) => self.passed.tool_calls.push(call.clone()),
@@ -87,6 +90,9 @@ impl Stops {
 
     /// How much of the held text is no part of a stop string.
     fn safe_len(&mut self) -> usize {
+        if self.follows_markup && self.may_be_stop_without_blank() {
+            return 0;
+        }
         let hits = self.strings.iter().filter_map(|string| Some((self.held.find(string.as_str())?, string)));
         if let Some((at, string)) = hits.min() {
             self.has_hit = true;
@@ -95,6 +101,29 @@ impl Stops {
         }
         let may_begin = |&at: &usize| self.strings.iter().any(|string| string.starts_with(&self.held[at..]));
         self.held.char_indices().map(|(at, _)| at).find(may_begin).unwrap_or(self.held.len())
+    }
+
+    /// Whether the held text begins as a stop string does after its blank space, or still may. Notes a hit.
+    fn may_be_stop_without_blank(&mut self) -> bool {
+        let words = self.held.trim_start();
+        if words.is_empty() {
+            return false;
+        }
+        let mut may_become_one = false;
+        for string in &self.strings {
+            let rest = string.trim_start();
+            if rest.is_empty() || rest.len() == string.len() {
+                continue;
+            }
+            if words.starts_with(rest) {
+                self.has_hit = true;
+                self.found = Some(string.clone());
+                return true;
+            }
+            may_become_one |= rest.starts_with(words);
+        }
+        self.follows_markup = may_become_one;
+        may_become_one
     }
 
     fn release(&mut self, len: usize, told: &mut Vec<Told>) {

@@ -331,6 +331,8 @@ def test_ollama_gets_the_safe_form_and_images_if_it_sees_them(capabilities):
 
 
 def test_a_template_that_refuses_an_empty_answer_is_found_out():
-    refusal = "{% for m in messages if not (m.content or m.tool_calls) %}{{ raise_exception('') }}{% endfor %}"
+    refusal = (
+        "{% for m in messages if not (m.content or m.tool_calls) %}{{ raise_exception('') }}{% endfor %}"
+    )
     assert takes_of(TAKES_ALL).empty_answers
     assert not takes_of(refusal + TAKES_ALL).empty_answers

@@ -431,7 +431,8 @@ def test_a_parsed_value_that_repeats_and_ends_is_delivered_whole(value, retries)
 
 
 @pytest.mark.parametrize(
-    ("facts", "words"), [(None, "..."), (UpstreamFacts(), "..."), (UpstreamFacts(takes_empty_answers=True), "")]
+    ("facts", "words"),
+    [(None, "..."), (UpstreamFacts(), "..."), (UpstreamFacts(takes_empty_answers=True), "")],
 )
 def test_a_turn_without_words_is_shown_as_empty_where_the_upstream_takes_that(facts, words):
     mender = Mender(REQUEST, facts=facts)

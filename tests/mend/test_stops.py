@@ -28,13 +28,14 @@ TURNS = {
     "at the very start": ({"content": " END Two."}, {"stop": ["END", " END"]}, Said()),
     "long before the limit": ({"content": f"One. END {LONG}", "finish": "length"}, {}, Said("One.")),
     "just before the limit": ({"content": "One. END x", "finish": "length"}, {}, Said("One.")),
-    "before a parsed call": ({"content": "One. END", "tool_calls": [PARSED]}, {}, Said("One.")),
-    "before a leaked call": ({"content": f"One. END\n{LEAK}"}, {}, Said("One.")),
-    "held back before a call": (
-        {"content": "One.\n\n", "tool_calls": [PARSED]},
-        {"stop": ["\n\n"]},
-        Said("One."),
+    "after reasoning": ({"reasoning": "Hm.", "content": "END x"}, {}, Said("", "Hm.")),
+    "not at the start without its blank": ({"content": "END x"}, {}, Said("END x")),
+    "after the framing of a call": (
+        {"content": f"{LEAK}\nSeen: a b\n{render('hermes', *RM)}"},
+        {"stop": ["\nSeen"]},
+        Said(calls=(LS,)),
     ),
+    "before a leaked call": ({"content": f"One. END\n{LEAK}"}, {}, Said("One.")),
     "between calls": ({"content": f"{LEAK}So. END{render('hermes', *RM)}"}, {}, Said("So.", calls=(LS,))),
     "in a call and after it": (
         {"content": f"{render('hermes', *RM)}So. END{HALF}"},
@@ -75,6 +76,39 @@ def test_a_stop_string_ends_the_content_alone(upstream, url, format, stream, ans
     assert ask(upstream, url, format, stream, answer, **options)[1] == expected
     (request,) = upstream.requests
     assert (request.get("stop_sequences") or request.get("options", request)["stop"]) == [PLACEHOLDER]
+
+
+@pytest.mark.parametrize("format", CLIENTS)
+@pytest.mark.parametrize(("content", "stop"), [("One. END", " END"), ("One.\n\n", "\n\n")])
+def test_a_parsed_call_after_it_in_a_stream_is_dropped(upstream, url, format, content, stop):
+    answer = {"content": content, "tool_calls": [PARSED]}
+    assert ask(upstream, url, format, True, answer, stop=[stop])[1] == Said("One.")
+    assert len(upstream.requests) == 1
+
+
+@pytest.mark.parametrize("format", ["chat", "messages", "ollama"])
+@pytest.mark.parametrize(
+    ("up_to_stop", "expected"),
+    [
+        ({"content": "One."}, Said("One.")),
+        ({"content": "One.", "tool_calls": [PARSED]}, Said("One.", calls=(LS,))),
+    ],
+    ids=["the call came after", "the call came first"],
+)
+def test_a_whole_message_with_both_is_asked_for_with_the_stop_string(
+    upstream, url, format, up_to_stop, expected
+):
+    upstream.answers = [{"content": "One. END", "tool_calls": [PARSED]}, up_to_stop]
+    upstream.requests.clear()
+    assert CLIENTS[format](url, TOOLS).ask(False, stop=[" END"]) == expected
+    assert [" END" in json.dumps(request) for request in upstream.requests] == [False, True]
+
+
+def test_an_error_after_the_stop_string_does_not_fail_the_turn():
+    mender = streaming()
+    sent = mender.feed(chunk(content="One. END x") + event(error={"message": "Too long."}).encode())
+    sent += mender.finish()
+    assert (mender.tries[0].turn.content, mender.error, b"Too long" in sent) == ("One. ", None, False)
 
 
 @pytest.mark.parametrize("format", ["chat", "messages", "ollama"])

@@ -81,7 +81,7 @@ def add_arguments(cli: argparse.ArgumentParser) -> None:
         help="take back a broken call whose opener had a lower chance; 0 for never (default: 0.9)",
     )
     add("--no-fast-forward", dest="fast_forward", action="store_false", help="sample forced tokens too")
-    add("--no-drafts", dest="drafts", action="store_false", help="guess no tokens from the prompt")
+    add("--no-drafts", dest="drafts", action="store_false", help="guess no tokens ahead")
     add(
         "--reproducible",
         action=argparse.BooleanOptionalAction,

@@ -124,6 +124,10 @@ class Asked:
         stops = [stop for stop in self.stops if not is_end_marker(stop, self.rules.dialect)]
         self.rules = dataclasses.replace(self.rules, stops=tuple(stops))
 
+    def return_stops(self) -> None:
+        """Leave them to the upstream after all."""
+        self.rules = dataclasses.replace(self.rules, stops=())
+
     @property
     def upstream_stops(self) -> list[str]:
         withheld = set(self.rules.stops)

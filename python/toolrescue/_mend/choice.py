@@ -60,9 +60,13 @@ class Choice:
             return False
         if self.stop_string is None:
             return self._is_stuck(may_ask)
+        return self.is_past_stop and self._chunks_after_stop >= CHUNKS_AFTER_STOP
+
+    @property
+    def is_past_stop(self) -> bool:
+        """Whether a stop string has been found, and nothing before it is still to come."""
         # Some upstreams bring the arguments of an earlier call only at their end.
-        has_all_arguments = all(call.arguments for call in self._split.values())
-        return has_all_arguments and self._chunks_after_stop >= CHUNKS_AFTER_STOP
+        return self.stop_string is not None and all(call.arguments for call in self._split.values())
 
     def _is_stuck(self, may_ask: bool) -> bool:
         # No further try follows a call that is sound, or of which the client has a part.
@@ -87,7 +91,11 @@ class Choice:
         self._heard[0].append(piece.content)
         self._heard[1].append(piece.reasoning)
         self._length += len(piece.content)
+        if piece.reasoning:
+            self._answer.note_markup()
         self._said += self._read(piece)
+        if piece.calls:
+            self._answer.note_markup()
         # Text must not come between the pieces of a call.
         events = [] if self._preview.sent else self._untold()
         if self.stop_string is not None:

@@ -278,6 +278,11 @@ class Mender:
             return self._pass_on(status, body)
         if status == 200:
             choices = read_whole(load(body), self._source, self._asked)
+            if self._recovery.may_ask and any(map(_has_calls_beside_stop, choices)):
+                # Only the upstream knows which came first.
+                self._asked.return_stops()
+                self._prepared = outgoing.prepared(self._asked)
+                return b""
         else:
             error = failure_in(status, body)
             lost = lost_in(str(error)) if self._asked.rules.reads_text else None
@@ -344,6 +349,13 @@ class Mender:
 def _unknown_shape(failure: Exception) -> RequestError:
     why = f"the upstream's response has an unknown shape ({type(failure).__name__})"
     return RequestError(why, 502, "upstream_error")
+
+
+def _has_calls_beside_stop(choice: Settled) -> bool:
+    """Whether a whole response has parsed calls, and has lost them all to a stop string in its content."""
+    if choice.tried.stop_string is None or choice.tried.turn.tool_calls:
+        return False
+    return any(piece.calls for piece, _ in choice.steps)
 
 
 def _has_begun(choice: Settled) -> bool:

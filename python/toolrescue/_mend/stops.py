@@ -31,6 +31,8 @@ class Stops:
         self._strings = strings
         self._held = ""
         """Content that may be the start of a stop string."""
+        self._indented = [stop for stop in strings if stop[0].isspace() and stop.strip()]
+        self._follows_markup = False
         self.found: str | None = None
         self.passed: list[Event] = []
 
@@ -46,7 +48,12 @@ class Stops:
             elif isinstance(event, Reasoning | ToolCall | Rejected):
                 self.flush()
                 self.passed.append(event)
+                self.note_markup()
         return self.passed[start:]
+
+    def note_markup(self) -> None:
+        """Blank space after a call or reasoning is framing, so a stop string comes there without its own."""
+        self._follows_markup |= bool(self._indented) and not self._held
 
     def flush(self) -> list[Content]:
         """Release what is held, since no content follows it."""
@@ -57,6 +64,16 @@ class Stops:
 
     def _read(self, more: str) -> None:
         text = self._held + more
+        if self._follows_markup:
+            words = text.lstrip()
+            self.found = next((stop for stop in self._indented if words.startswith(stop.lstrip())), None)
+            if self.found is not None:
+                self._held = ""
+                return
+            if words and any(stop.lstrip().startswith(words) for stop in self._indented):
+                self._held = text
+                return
+            self._follows_markup = not words
         hits = [(text.index(stop), stop) for stop in self._strings if stop in text]
         if hits:
             # The one that ends first is the same wherever the chunks were split.

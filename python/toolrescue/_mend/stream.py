@@ -148,6 +148,10 @@ class StreamReader:
         sent = b"" if error else self._feed_frames(self._frames.finish())
         sent += self._recover()
         self.failure = self._why_not_whole(self.failure or error)
+        if self.failure and self._choices and all(choice.is_past_stop for choice in self._choices.values()):
+            # With the stop string, the upstream would have ended before it failed.
+            self.failure = None
+            return sent, self.abandon()
         settled = []
         for choice in self._choices.values():
             how = ended("length" if self.failure else choice.end, self._reader, self._source, self._asked)

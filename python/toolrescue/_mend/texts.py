@@ -123,6 +123,10 @@ class Answer:
     def has_stalled(self, patience: int) -> bool:
         return self._field.has_stalled(patience)
 
+    def note_markup(self) -> None:
+        """The upstream has taken reasoning or a call out of the text here."""
+        self._stops.note_markup()
+
     def is_holding(self) -> bool:
         return self._field.parser.state in ("call", "holding")
 

@@ -78,7 +78,7 @@ class Settings:
     fast_forward: bool = True
     """Whether the tokens that a grammar forces are read in one step."""
     drafts: bool = True
-    """Whether tokens that a call may copy from the prompt are tried in one step."""
+    """Whether the next tokens are guessed, from the prompt and from earlier calls, and tried in one step."""
     reproducible: bool | None = None
     """Whether to use the slower CPU kernels that round alike in any batch. The default is to, for Q8_0.
 
