@@ -15,6 +15,7 @@ import gguf
 import llama_cpp
 import numpy as np
 import safetensors
+from filelock import FileLock
 from huggingface_hub import snapshot_download
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "toolrescue"
@@ -44,18 +45,28 @@ def checkpoint(name=NAME):
     )
 
 
-def quantized(quant, name=NAME):
-    target = CACHE / f"{name}-{quant}.gguf"
-    if not target.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            full, small = Path(scratch, "full.gguf"), Path(scratch, "small.gguf")
-            convert(checkpoint(name), full, *MODELS[name][1:])
-            params = llama_cpp.llama_model_quantize_default_params()
-            params.ftype = gguf.LlamaFileType[f"MOSTLY_{quant}"]
-            assert llama_cpp.llama_model_quantize(bytes(full), bytes(small), params) == 0
-            small.rename(target)
+def cached(name, make):
+    """Return a path in the cache. If it is missing, `make` builds it in a scratch folder and returns it."""
+    target = CACHE / name
+    CACHE.mkdir(parents=True, exist_ok=True)
+    # On a new machine, all of pytest's workers come here at once.
+    with FileLock(CACHE / f"{name}.lock"):
+        if not target.exists():
+            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+                make(Path(scratch)).rename(target)
     return target
+
+
+def quantized(quant, name=NAME):
+    def quantize(scratch):
+        full, small = scratch / "full.gguf", scratch / "small.gguf"
+        convert(checkpoint(name), full, *MODELS[name][1:])
+        params = llama_cpp.llama_model_quantize_default_params()
+        params.ftype = gguf.LlamaFileType[f"MOSTLY_{quant}"]
+        assert llama_cpp.llama_model_quantize(bytes(full), bytes(small), params) == 0
+        return small
+
+    return cached(f"{name}-{quant}.gguf", quantize)
 
 
 def convert(folder, target, architecture, pre_tokenizer):
