@@ -6,7 +6,7 @@ import json
 import httpx2
 import pytest
 from clients import CLIENTS, ERRORS, Said
-from faulty_upstream import call, running_upstream
+from faulty_upstream import call
 from helpers import render
 from loopback import serving, wait_until
 from scripted import END, Scripted
@@ -34,18 +34,6 @@ FAILURES = {
     "a stall": ("So" + " \n" * 600, "So", "repeating yourself"),
     "a call as text": ('I run:\nbash(command="ls")', 'I run:\nbash(command="ls")', "only an example"),
 }
-
-
-@pytest.fixture(scope="module", params=["same format", "chat only"])
-def upstream(request):
-    with running_upstream(has_chat_only=request.param == "chat only") as app:
-        yield app
-
-
-@pytest.fixture(scope="module")
-def url(upstream):
-    with proxy(upstream, retries=2) as url:
-        yield url
 
 
 def script(upstream, *answers):

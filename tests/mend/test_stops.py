@@ -5,7 +5,7 @@ import json
 
 import pytest
 from clients import CLIENTS, Said
-from faulty_upstream import FORMATS, call, event, running_upstream
+from faulty_upstream import FORMATS, call, event
 from helpers import render
 from toolrescue import Mender, MenderOptions
 from toolrescue._mend.stops import CHUNKS_AFTER_STOP, PLACEHOLDER
@@ -45,18 +45,6 @@ TURNS = {
     "in a JSON answer": ({"content": '{"a": "b END c"}'}, JSON, Said('{"a": "b')),
     "the one that ends first": ({"content": "One abcdefgh"}, {"stop": ["abcdefgh", "c"]}, Said("One ab")),
 }
-
-
-@pytest.fixture(scope="module", params=["same format", "chat only"])
-def upstream(request):
-    with running_upstream(has_chat_only=request.param == "chat only") as app:
-        yield app
-
-
-@pytest.fixture(scope="module")
-def url(upstream):
-    with proxy(upstream, retries=2) as url:
-        yield url
 
 
 def ask(upstream, url, format, stream, answer, **options):
