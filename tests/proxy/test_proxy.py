@@ -25,6 +25,7 @@ from toolrescue._proxy.record import Recorder
 HI = [{"role": "user", "content": "Hi"}]
 LS = ("bash", {"command": "ls"})
 LEAK = render("hermes", *LS)
+SOUND = call('{"command": "pwd"}')
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
 
@@ -275,6 +276,28 @@ def test_broken_turns_are_recorded_as_cases_that_replay(upstream, tmp_path, caps
     assert [case.keys() for case in cases] == [CASES[0].keys()] * 2
     assert main(["replay", str(path)]) == 0
     assert capsys.readouterr().out.count(": as recorded") == 2
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("answer", "verdicts"),
+    [
+        ({"content": "I will look.", "tool_calls": [SOUND, call("{command: 'ls -l'}")]}, ["rescued"]),
+        ({"reasoning": "Hm.", "content": render("hermes", "nope", {}), "tool_calls": [SOUND]}, ["rejected"]),
+        ({"tool_calls": [call("{command: 'ls'}"), call("{}", "nope")]}, ["rescued", "rejected"]),
+        (
+            {"content": "I will look.", "tool_calls": [SOUND, call('{"command": "r')], "finish": "length"},
+            ["truncated"],
+        ),
+        ({"reasoning": "Hm.", "content": LEAK}, ["ok"]),
+        ({"reasoning": "Hm."}, ["silent"]),
+    ],
+)
+def test_the_sound_parts_of_a_broken_turn_are_not_recorded(upstream, tmp_path, stream, answer, verdicts):
+    path = tmp_path / "cases.jsonl"
+    with proxy(upstream.url, recorder=Recorder(path)) as url:
+        post(url, stream, answer)
+    assert [json.loads(line)["expect"]["verdict"] for line in path.read_text().splitlines()] == verdicts
 
 
 def test_cases_that_the_first_release_recorded_still_replay(capsys):

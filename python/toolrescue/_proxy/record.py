@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from .. import Turn, parse
 from .._cases import recorded_case
 from .._log import log
 from .._mend.tries import Output
@@ -17,8 +18,8 @@ class Recorder:
         self._path = path
         self._append("")
 
-    def write(self, outputs: Iterable[Output], reason: Reason, tools: Any) -> None:
-        cases = [recorded_case(*output, reason, tools) for output in outputs]
+    def write(self, outputs: Sequence[Output], reason: Reason, tools: Any) -> None:
+        cases = [recorded_case(*output, reason, tools) for output in _telling(outputs, reason, tools)]
         try:
             self._append("".join(json.dumps(case) + "\n" for case in cases))
         except (OSError, ValueError) as error:
@@ -30,3 +31,19 @@ class Recorder:
             file.seek(max(file.tell() - 1, 0))
             lacks_newline = file.read() not in (b"", b"\n")
             file.write(b"\n" * lacks_newline + text.encode())
+
+
+def _telling(outputs: Sequence[Output], reason: Reason, tools: Any) -> Sequence[Output]:
+    """Return the parts of a turn that show its fault. Its sound parts would pass for turns of their own."""
+    turns = [
+        (each, parse(each.text, each.dialect, tools, prompt=each.prompt, reason=reason)) for each in outputs
+    ]
+    faulty = [output for output, turn in turns if _has_fault(turn)]
+    with_calls = [output for output, turn in turns if turn.tool_calls]
+    return faulty or with_calls[:1] or outputs[-1:]
+
+
+def _has_fault(turn: Turn) -> bool:
+    return bool(turn.rejected or turn.problems) or any(
+        call.repairs or call.problems for call in turn.tool_calls
+    )
