@@ -284,6 +284,20 @@ def test_ollama_is_made_to_load_the_model_since_only_then_it_knows_the_context(u
     assert "OLLAMA_CONTEXT_LENGTH" in model.remedy
 
 
+@pytest.mark.parametrize(("name", "context"), [("a", 40_000), ("a:2", 8192), ("b", None)])
+def test_the_context_in_lm_studio_is_that_of_the_loaded_instance(upstream, name, context):
+    loaded = [
+        {"id": "a:2", "config": {"context_length": 8192}},
+        {"id": "a", "config": {"context_length": 40_000}},
+    ]
+    models = [{"key": "a", "loaded_instances": loaded}, {"key": "b", "loaded_instances": []}]
+    upstream.facts = {
+        "/v1/models": {"data": [{"id": each} for each in ("a", "a:2", "b")]},
+        "/api/v1/models": {"models": [{**model, "max_context_length": 262_144} for model in models]},
+    }
+    assert Survey(upstream.url, None, may_load=True).model(name).context == context
+
+
 @pytest.mark.parametrize(("trained", "context"), [(32_768, 32_768), (262_144, 65_536)])
 def test_the_default_context_is_the_models_own_up_to_a_limit(trained, context, tmp_path, capsys):
     model = header_only(tmp_path / "m.gguf", trained)

@@ -43,6 +43,10 @@ class Survey:
             return ModelCard(
                 name, context, "start llama-server with --ctx-size {tokens} or more for each slot"
             )
+        if context := self._context_in_lm_studio(name):
+            return ModelCard(
+                name, context, "load the model in LM Studio with a context length of {tokens} or more"
+            )
         return ModelCard(name, None)
 
     def _ask(self, url: str, seconds: float = ANSWER_SECONDS, body: dict[str, Any] | None = None) -> Answer:
@@ -66,7 +70,7 @@ class Survey:
                 f"the upstream at {self._url} answers with the status {answer.status}; "
                 "wait until it has loaded its model, or look at its log"
             )
-        return {str(card["id"]): card for card in _objects(answer, "data") if "id" in card}
+        return {str(card["id"]): card for card in _objects(answer.document, "data") if "id" in card}
 
     def _choose(self, names: list[str], wanted: str | None) -> str:
         if not names and not wanted:
@@ -93,7 +97,7 @@ class Survey:
             loaded = self._ask(f"{self._root}/api/generate", LOAD_SECONDS, {"model": name, "stream": False})
             if error := loaded.document.get("error"):
                 raise LaunchError(f"Ollama cannot load {name!a}: {error!a:.300}; choose another --model")
-        for running in _objects(self._ask(f"{self._root}/api/ps"), "models"):
+        for running in _objects(self._ask(f"{self._root}/api/ps").document, "models"):
             if running.get("name") == name:
                 return _tokens(running.get("context_length"))
         return None
@@ -110,9 +114,18 @@ class Survey:
                 return _tokens(context)
         return None
 
+    def _context_in_lm_studio(self, name: str) -> int | None:
+        """Only a loaded instance has one. A model's `max_context_length` may be far more."""
+        for model in _objects(self._ask(f"{self._root}/api/v1/models").document, "models"):
+            for instance in _objects(model, "loaded_instances"):
+                match instance:
+                    case {"id": loaded, "config": {"context_length": context}} if loaded == name:
+                        return _tokens(context)
+        return None
 
-def _objects(answer: Answer, field: str) -> list[dict[str, Any]]:
-    items = answer.document.get(field)
+
+def _objects(document: dict[str, Any], field: str) -> list[dict[str, Any]]:
+    items = document.get(field)
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
