@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tracemalloc
 from collections import Counter
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import pytest
@@ -154,6 +155,86 @@ def test_a_request_may_be_text_or_missing_and_a_stream_names_its_model(audit, be
     _, out, err = audit("\n".join(map(json.dumps, log)), "--json")
     assert counts(json.loads(out)["by_model"]["m"]) == {"rescued": 1}
     assert err == "toolrescue: log:2: the request is not a JSON object\n"
+
+
+CHAT = FORMATS["/v1/chat/completions"]
+RESPONSES = FORMATS["/v1/responses"]
+
+
+def as_lines(values):
+    return "".join(json.dumps(each) + "\n" for each in values)
+
+
+def chunks_of(content, id):
+    return [{**chunk, "id": id} for chunk in saved(CHAT({"content": content}), "chunks")]
+
+
+def test_interleaved_streams_are_told_apart_by_their_ids(audit):
+    rounds = zip_longest(chunks_of(BROKEN, "a"), chunks_of("Hi there", "b"), chunks_of(BROKEN, "c"))
+    _, out, err = audit(as_lines(filter(None, chain(*rounds))), "--json", "--tools", "tools.json")
+    assert (counts(json.loads(out)), err) == ({"rescued": 2, "sound": 1}, "")
+
+
+def test_a_long_stream_outlasts_any_number_of_short_ones(audit):
+    first, *rest = chunks_of(BROKEN, "long")
+    short = [chunks_of("Hi", str(number)) for number in range(2 * streams.MOST_OPEN_STREAMS)]
+    _, out, err = audit(as_lines([first, *chain(*short), *rest]), "--json", "--tools", "tools.json")
+    assert (counts(json.loads(out)), err) == ({"rescued": 1, "sound": len(short)}, "")
+
+
+def test_the_other_fields_of_an_event_are_framing(audit):
+    stream = saved(CHAT({"content": BROKEN}), "stream").replace("data:", "id: 7\nretry: 500\ndata:")
+    _, out, err = audit(stream, "--json", "--tools", "tools.json")
+    assert (counts(json.loads(out)), err) == ({"rescued": 1}, "")
+
+
+def test_a_request_that_offered_no_tools_is_counted_apart(audit):
+    title = as_lines(
+        [{"request": {"messages": []}, "response": saved(CHAT({"content": "A title"}), "whole")}]
+    )
+    _, out, err = audit(title + LOG, "--json")
+    assert (counts(json.loads(out)), json.loads(out)["left_alone"], err) == (ONE_OF_EACH, 1, "")
+    assert "leave out 1 request that offered no tools" in audit(title + LOG)[1]
+    status, _, err = audit(title)
+    assert (status, "no request offers tools" in err) == (2, True)
+
+
+def test_a_response_may_bring_its_tools_and_may_have_been_fetched_later(audit):
+    response = saved(RESPONSES({"content": BROKEN}), "whole")
+    own = {**response, "tools": TOOLS}
+    log = [own, {"request": {"tools": TOOLS, "background": True}, "response": response}]
+    _, out, err = audit(as_lines(log), "--json")
+    assert (counts(json.loads(out)), err) == ({"rescued": 2}, "")
+    assert audit(json.dumps(own), "--dialect", "auto", command="parse")[1].split()[:2] == [
+        "verdict",
+        "rescued",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        ({"tools": TOOLS, "input": [None]}, "its request cannot be read"),
+        ({"functions": TOOLS}, '"functions"'),
+        ({}, "--tools"),
+    ],
+)
+def test_a_response_that_cannot_be_judged_gets_the_true_cause(audit, asked, cause):
+    pair = {"request": asked, "response": saved(RESPONSES({"content": BROKEN}), "whole")}
+    assert cause in audit(as_lines([pair]) + LOG)[2]
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"), [('{"finish": stop}', "column 12: Expecting value"), ('{"output": ', "the file ends")]
+)
+def test_a_last_line_without_a_break_gets_its_own_fault(audit, last, cause):
+    assert cause in audit(LOG + last)[2]
+
+
+def test_half_a_character_in_utf_16_costs_its_line_alone(audit):
+    log = LOG + '{"output": "\ud83d"}\n' + LOG
+    summary = json.loads(audit(log.encode("utf-16", "surrogatepass"), "--json")[1])
+    assert (summary["turns"], [each["line"] for each in summary["unread"]["lines"]]) == (12, [7])
 
 
 def test_a_stream_is_bounded(audit, monkeypatch):
@@ -312,6 +393,16 @@ def test_parse_reads_a_list_of_chunks_and_what_curl_saves_but_not_two_responses(
 def test_parse_says_when_an_output_looks_like_a_log_or_a_response(audit, text, is_noted):
     status, _, err = audit(text, "--dialect", "hermes", command="parse")
     assert (status, "looks like" in err) == (0, is_noted)
+
+
+@pytest.mark.parametrize("form", ["```json\n{text}\n```", "// saved\n{text}", "{value!r}"])
+@pytest.mark.parametrize("format", FORMATS.values())
+def test_parse_says_so_of_a_response_that_is_quoted_or_printed(audit, format, form):
+    text = saved(format({"content": BROKEN}), "text")
+    assert (
+        "looks like"
+        in audit(form.format(text=text, value=json.loads(text)), "--dialect", "auto", command="parse")[2]
+    )
 
 
 def test_parse_names_an_encoding_that_it_cannot_read(audit):

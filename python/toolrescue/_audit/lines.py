@@ -17,7 +17,7 @@ _GZIP = b"\x1f\x8b"
 _BLOCK = 1 << 16
 _DECODER = json.JSONDecoder()
 # The signs of a list, the framing of server-sent events, and the byte order marks of files that were joined
-_GAP = re.compile(r"[\s\ufeff,\]]+|\[(?!\[)|data:(?: ?\[DONE\])?|(?:event:|^:).*", re.MULTILINE)
+_GAP = re.compile(r"[\s\ufeff,\]]+|\[(?!\[)|data:(?: ?\[DONE\])?|(?:event:|^(?:id|retry)?:).*", re.MULTILINE)
 _LONE_BRACE = re.compile(r"\{[ \t]*\n")
 
 
@@ -56,8 +56,9 @@ class Log:
     @contextlib.contextmanager
     def _text(self) -> Iterator[IO[str]]:
         data = gzip.GzipFile(fileobj=self._file) if self._file.peek(2).startswith(_GZIP) else self._file
-        # A bad byte is kept, so that it costs its own line alone.
-        text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "surrogateescape")
+        encoding = json.detect_encoding(data.peek(4)[:4])
+        # A bad byte or half a character is kept, so that it costs its own line alone.
+        text = io.TextIOWrapper(data, encoding, "surrogateescape" if "8" in encoding else "surrogatepass")
         try:
             yield text
         finally:
@@ -112,10 +113,10 @@ class Scanner:
         """Raises ValueError, with what is wrong."""
         if self._text[self._at] not in "{[":
             raise ValueError(f"invalid JSON at column {self._column + 1}: expected an object")
-        while not (decoded := self._decode()):
+        has_more = True
+        while not (decoded := self._decode(has_more)):
             self._check_length(len(self._text))
-            if not self._read():
-                raise ValueError("invalid JSON: the file ends before the value does")
+            has_more = self._read()
         value, end = decoded
         self._check_length(end)
         try:
@@ -125,13 +126,15 @@ class Scanner:
         self._advance(end)
         return value
 
-    def _decode(self) -> tuple[Any, int] | None:
+    def _decode(self, has_more: bool) -> tuple[Any, int] | None:
         """Return the next value and its end, or None if more text may complete it."""
         try:
             return _DECODER.raw_decode(self._text, self._at)
         except json.JSONDecodeError as error:
-            if self._text.find("\n", error.pos) < 0:
+            if has_more and self._text.find("\n", error.pos) < 0:
                 return None
+            if error.pos == len(self._text):
+                raise ValueError("invalid JSON: the file ends before the value does") from None
             place = f"column {self._column + error.pos - self._at + 1}"
             if breaks := self._text.count("\n", self._at, error.pos):
                 place = f"line {self.number + breaks}, column {error.colno}"

@@ -12,7 +12,7 @@ from .._mend.causes import cause_in
 from .._mend.tries import Cause
 from .._wire.documents import Document
 from .._wire.reader import error_message
-from .responses import format_of, model_of, read_response
+from .responses import NoToolsError, format_of, model_of, read_response, tools_of
 
 Kind: TypeAlias = Literal["sound", "rescued", "refused", "cut", "empty", "looping"]
 
@@ -55,8 +55,8 @@ class Record(NamedTuple):
         return "looping" if self.cause == "loop" else _KINDS[self.turn.verdict]
 
 
-def read_record(line: Any, defaults: Defaults) -> Record:
-    """Raises ValueError or TypeError, with what is wrong with the line."""
+def read_record(line: Any, defaults: Defaults) -> Record | None:
+    """Return None for a request that offered no tools. Raises ValueError or TypeError, with what is wrong."""
     match line:
         case {"output": str()}:
             return _raw(line, defaults)
@@ -75,15 +75,22 @@ def _raw(line: Document, defaults: Defaults) -> Record:
     return Record(_model(line), line["output"], turn, cause_in(turn, reason), bool(tools))
 
 
-def _answered(request: Document, response: Any, dialect: Dialect, defaults: Defaults) -> Record:
+def _answered(request: Document, response: Any, dialect: Dialect, defaults: Defaults) -> Record | None:
     format = format_of(response)
     if format is None and isinstance(response, dict) and response.get("error"):
         raise ValueError(f"the response is an error: {error_message(response)}")
     if format is None:
         raise ValueError("the response is in none of the four wire formats")
-    tools = request.get("tools") or defaults.tools
+    if request.get("functions"):
+        raise ValueError('the request has the old field "functions", and toolrescue reads only "tools"')
+    tools = request.get("tools") or tools_of(response) or defaults.tools
     options = MenderOptions(dialect=dialect, retries=0, clean_history=False, pass_stop_strings=True)
-    tried = read_response({**request, "tools": tools}, response, format, options)
+    try:
+        tried = read_response({**request, "tools": tools}, response, format, options)
+    except NoToolsError:
+        if format.history in request:
+            return None
+        raise
     output = "\n".join(each.text for each in tried.outputs)
     return Record(_model(request) or model_of(response), output, tried.turn, tried.cause, has_tools=True)
 

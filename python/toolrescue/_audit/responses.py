@@ -5,12 +5,17 @@ import re
 from typing import Any
 
 from .. import Mender, MenderOptions, Try
+from .._mend.asked import Asked
 from .._wire import CHAT, MESSAGES, OLLAMA, RESPONSES, Format
 from .._wire.documents import Document, dump, load
 from .._wire.frames import FrameReader, frame, media_type
 
 # What `curl -i` saves before the body
 _HTTP_HEADS = re.compile(r"\A(?:HTTP/[\d.]+ \d{3}[^\r\n]*\r?\n(?:[^\r\n]+\r?\n)*\r?\n)+")
+
+
+class NoToolsError(ValueError):
+    """Without tools, the mender leaves a response as it is."""
 
 
 def format_of(response: Any) -> Format | None:
@@ -31,6 +36,14 @@ def model_of(response: Any) -> str | None:
     match _first_document(response):
         case {"model": str(model)} | {"message": {"model": str(model)}} | {"response": {"model": str(model)}}:
             return model
+    return None
+
+
+def tools_of(response: Any) -> list[Any] | None:
+    """Return the request's tools, which the format Responses repeats."""
+    match _first_document(response):
+        case {"tools": list(tools)} | {"response": {"tools": list(tools)}}:
+            return tools
     return None
 
 
@@ -56,9 +69,13 @@ def _as_bytes(text: str) -> bytes:
 def read_response(request: Document, response: Any, format: Format, options: MenderOptions) -> Try:
     """Return what the mender makes of it. Raises ValueError."""
     body, is_stream = _body(response, format)
-    mender = Mender({**request, "stream": is_stream}, format.name, options)
+    # A saved response is the answer itself, however it was fetched.
+    request = {**request, "stream": is_stream, "background": False}
+    mender = Mender(request, format.name, options)
     if not mender.has_tools:
-        raise ValueError("it is a response whose request has no usable tools; give them with --tools")
+        if error := Asked(format, request, options).error:
+            raise ValueError(f"its request cannot be read: {error}")
+        raise NoToolsError("it is a response without the tools of its request; give them with --tools")
     mender.begin(200, media_type(format.framing) if is_stream else "application/json")
     mender.feed(body)
     mender.finish()

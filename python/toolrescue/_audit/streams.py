@@ -3,30 +3,43 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._wire import MESSAGES, OLLAMA, RESPONSES
+from .._wire import CHAT, MESSAGES, OLLAMA, RESPONSES
 from .lines import Line
 from .responses import format_of
 
 MOST_CHUNKS = 262_144
+MOST_OPEN_STREAMS = 64
 _LATER_MESSAGE_EVENTS = ("content_block_", "message_delta", "message_stop", "ping")
 
 
 def joined(lines: Iterable[Line]) -> Iterator[Line]:
     """Yield each stream as the list of its chunks, under the number of its first line."""
-    stream = None
+    streams: list[_Stream] = []
     for line in lines:
         if line.error is not None:
             yield line
-        elif stream and stream.goes_on_with(line.value):
+        elif stream := next((each for each in reversed(streams) if each.goes_on_with(line.value)), None):
             stream.add(line.value)
         else:
-            if stream:
-                yield stream.line()
-            stream = _Stream(line) if _is_first_chunk(line.value) else None
-            if stream is None:
+            yield from (each.line() for each in _take_ended(streams, line.value))
+            if _is_first_chunk(line.value):
+                streams.append(_Stream(line))
+            else:
                 yield line
-    if stream:
-        yield stream.line()
+    yield from (each.line() for each in streams)
+
+
+def _take_ended(streams: list["_Stream"], value: Any) -> list["_Stream"]:
+    """Take out the streams that end before a value. Chat's chunks have ids, so its streams may overlap."""
+    if not (streams and streams[-1].format is CHAT and _is_chat_chunk(value)):
+        ended = streams.copy()
+        streams.clear()
+        return ended
+    if len(streams) < MOST_OPEN_STREAMS:
+        return []
+    oldest = next((each for each in streams if each.is_finished), streams[0])
+    streams.remove(oldest)
+    return [oldest]
 
 
 def _is_first_chunk(value: Any) -> bool:
@@ -48,9 +61,9 @@ def _is_chat_chunk(value: Any) -> bool:
 class _Stream:
     def __init__(self, first: Line) -> None:
         self._number = first.number
-        self._format = format_of(first.value)
+        self.format = format_of(first.value)
         self._chunks: list[Any] = []
-        self._is_finished = False
+        self.is_finished = False
         self.add(first.value)
 
     def add(self, chunk: Any) -> None:
@@ -58,24 +71,24 @@ class _Stream:
             self._chunks.append(chunk)
         match chunk:
             case {"done": True} | {"choices": [{"finish_reason": str()}, *_]}:
-                self._is_finished = True
+                self.is_finished = True
 
     def goes_on_with(self, value: Any) -> bool:
         if not isinstance(value, dict):
             return False
         event = str(value.get("type"))
-        if self._format is RESPONSES:
+        if self.format is RESPONSES:
             return event.startswith("response.") and event != "response.created"
-        if self._format is MESSAGES:
+        if self.format is MESSAGES:
             return event.startswith(_LATER_MESSAGE_EVENTS)
-        if self._format is OLLAMA:
-            return format_of(value) is OLLAMA and not self._is_finished
+        if self.format is OLLAMA:
+            return format_of(value) is OLLAMA and not self.is_finished
         if not _is_chat_chunk(value):
             return False
         if value.get("id") != self._chunks[0].get("id"):
             return False
         # Only the counts of tokens follow the finish reason.
-        return not self._is_finished or bool(value.get("usage")) or not value.get("choices")
+        return not self.is_finished or bool(value.get("usage")) or not value.get("choices")
 
     def line(self) -> Line:
         if len(self._chunks) > MOST_CHUNKS:

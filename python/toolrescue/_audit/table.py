@@ -28,6 +28,8 @@ def lines(summary: Document) -> Iterator[str]:
         yield "No turn would gain from rescue, steering or asking again."
     if count := summary["without_tools"]:
         yield f"Without tools, nothing could be rescued or checked in {_counted(count, 'turn')}: give --tools"
+    if count := summary["left_alone"]:
+        yield f"The counts leave out {_counted(count, 'request')} that offered no tools."
     if count := summary["unread"]["count"]:
         yield f"{_counted(count, 'line')} could not be read."
 

@@ -71,6 +71,8 @@ class Tally:
         self._without_tools = 0
         self._unread: list[Document] = []
         self.unread = 0
+        self.left_alone = 0
+        """Requests that offered no tools."""
 
     @property
     def turns(self) -> int:
@@ -102,6 +104,7 @@ class Tally:
         return {
             **_kinds(self._kinds),
             "without_tools": self._without_tools,
+            "left_alone": self.left_alone,
             "by_model": self._models.summary(),
             "by_tool": self._tools.summary(),
             "repairs": self._repairs.summary(),

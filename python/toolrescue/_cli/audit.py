@@ -70,6 +70,8 @@ def run(arguments: argparse.Namespace) -> None:
                 if record.kind == arguments.show:
                     progress.clear()
                     _show(record, place, arguments.json)
+    if tally.left_alone and not tally.turns:
+        raise UsageError("no request offers tools; if the log has dropped them, give them with --tools")
     if not tally.turns:
         raise UsageError("no line holds a turn" if tally.unread else "the log is empty")
     if arguments.show is None:
@@ -96,9 +98,14 @@ def _records(
                 skip(place, line.error)
                 continue
             try:
-                yield place, read_record(line.value, defaults)
+                record = read_record(line.value, defaults)
             except (OverflowError, RecursionError, TypeError, ValueError) as error:
                 skip(place, str(error))
+                continue
+            if record is None:
+                tally.left_alone += 1
+            else:
+                yield place, record
 
 
 def _show(record: Record, place: Place, as_json: bool) -> None:

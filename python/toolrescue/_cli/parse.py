@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from .. import Dialect, MenderOptions, Reason, Turn, parse
 from .._audit.lines import Scanner
-from .._audit.responses import format_of, read_response
+from .._audit.responses import format_of, read_response, tools_of
 from .._audit.streams import joined
 from .._files import UsageError, read_text, read_tools
 from .._wire import Format
@@ -17,6 +17,10 @@ from .dialects import name_or_spec
 
 _OPENS_AS_JSON = re.compile(r'\s*(?:HTTP/\d|(?:data:|\[)?\s*\{\s*")')
 _KEY_OF_A_RESPONSE = re.compile(r'"(?:choices|response|output|error|role|model)"\s*:')
+# What each of the four formats has, in JSON or as Python prints it
+_FIELD_OF_A_RESPONSE = re.compile(
+    r"""\b(?:choices["']?\s*[:=]\s*\[|object["']?\s*[:=]\s*["']response\b|(?:stop|done)_reason["']?\s*[:=])"""
+)
 
 
 def add_arguments(cli: argparse.ArgumentParser) -> None:
@@ -47,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
     tools = None if arguments.tools is None else read_tools(arguments.tools)
     text = read_text(arguments.file)
     if format := format_of(text):
-        turn = _read_response(text, format, tools, arguments)
+        turn = _read_response(text, format, tools or tools_of(text), arguments)
     else:
         turn = parse(text, arguments.dialect, tools, prompt=arguments.prompt, reason=arguments.reason)
         if _may_be_misread(text, turn):
@@ -57,7 +61,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _may_be_misread(text: str, turn: Turn) -> bool:
-    """A body that is cut, or is of another API, cannot be told for certain from an answer in JSON."""
+    """A body that is cut, quoted or of another API cannot be told for certain from an answer."""
+    if _FIELD_OF_A_RESPONSE.search(text):
+        return True
     if turn.tool_calls or not _OPENS_AS_JSON.match(text):
         return False
     return bool(_KEY_OF_A_RESPONSE.search(text))
