@@ -7,7 +7,6 @@ import httpx2
 import pytest
 import scripted_model
 from agent_requests import AGENTS
-from damage import downloads
 from loopback import proxy_command
 from toolrescue._wire import FORMATS, OLLAMA
 
@@ -32,13 +31,13 @@ def post(url, format, request):
 @pytest.mark.parametrize(
     "name", ["Qwen3.5-4B", "openai-gpt-oss-120b", "mistralai-Mistral-Nemo-Instruct-2407"]
 )
-def test_llama_server_shows_the_model_each_message(tmp_path, name, monkeypatch):
+def test_llama_server_shows_the_model_each_message(tmp_path, templates, name, monkeypatch):
     if why := engines.missing("llama-server"):
         pytest.skip(why)
     monkeypatch.setenv("LLAMA_SERVER_SLOTS_DEBUG", "1")
     answer = ["<|channel|>final<|message|>Fine" if "gpt-oss" in name else "Fine", "."]
     scripted_model.make(model := tmp_path / "model.gguf", answer, "{{ messages }}")
-    template = downloads.llama_models() / "templates" / f"{name}.jinja"
+    template = templates / f"{name}.jinja"
     with (
         engines.llama_server(model, "--chat-template-file", str(template), "--threads", "1") as direct,
         proxy_command(direct, "--no-retry") as (_, url, _),
