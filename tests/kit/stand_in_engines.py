@@ -77,6 +77,9 @@ class Engine(FaultyUpstream):
 
     async def completion(self, request):
         body = await request.json()
+        if body.get("n_predict") == 0 and not body.get("logit_bias"):
+            # As b9222 does, when a model goes on with the random bytes of a decoy.
+            return JSONResponse({"error": {"message": "Failed to parse input at pos 0: \ufffd"}}, 500)
         if body.get("n_predict") == 0:
             return JSONResponse({"id_slot": 3})
         tokens, is_cut = self.tokens(body, body.get("n_predict"))

@@ -166,6 +166,8 @@ class _Completions(Completions):
         request = {
             "prompt": decoy(prompt.parts),
             "n_predict": 0,
+            # It samples a token all the same. After the decoy's bytes that may not be UTF-8, and b9222 fails.
+            "logit_bias": [["a", 1000]],
             "response_fields": ["id_slot"],
             **same_names(self._chat, "lora"),
             **present(id_slot=slot),
