@@ -8,7 +8,7 @@ from .._native import Dialect, Parser, Reasoning, ToolCall, Toolset
 from .._types import Event
 from ._host import HostDelta
 
-# Enough for any closer and the lookahead after it.
+# Enough for the start of an answer that ends the reasoning without a closer.
 _TAIL = 128
 
 
@@ -34,6 +34,10 @@ class Splitter:
         self._is_in_reasoning = self._parser.state == "reasoning"
         self._is_parsing = True
         self._tail = ""
+        self._read: list[str] = []
+        """All text since the reasoning began."""
+        self._given: list[str] = []
+        """What has been passed on of it, as reasoning."""
         self.is_in_answer = False
 
     def feed(self, text: str) -> HostDelta:
@@ -63,7 +67,10 @@ class Splitter:
                 if any(issue.code == "lifted_from_reasoning" for issue in call.repairs)
             ]
             piece.reasoning += self._reasoning(events)
-            piece.content += self._opener + "\n".join(lifted) + self._closer if lifted else ""
+            if lifted:
+                piece.content += self._opener + "\n".join(lifted) + self._closer
+            elif not self.is_in_answer:
+                piece.content += self._after_closer() or ""
         elif not self.is_in_answer:
             piece.content += self._tail
         self._is_parsing = False
@@ -77,6 +84,7 @@ class Splitter:
             self._is_parsing &= isinstance(event, Reasoning) or self._parser.state == "reasoning"
             if isinstance(event, Reasoning) and (self._is_parsing or self._parser.state == "finished"):
                 texts.append(event.text)
+        self._given += texts
         return "".join(texts)
 
     def _answer_in(self, part: str) -> str:
@@ -85,7 +93,17 @@ class Splitter:
         if self._parser.state == "reasoning":
             self._is_in_reasoning = True
             self._tail = self._tail[-_TAIL:]
+            self._read.append(part)
         elif self._is_in_reasoning:
             self.is_in_answer = True
-            return self._closers.split(self._tail)[-1]
+            self._read.append(part)
+            answer = self._after_closer()
+            return self._closers.split(self._tail)[-1] if answer is None else answer
         return ""
+
+    def _after_closer(self) -> str | None:
+        """The parser may see the end late. A closer that it has given as reasoning was not the end."""
+        closers = len(self._closers.findall("".join(self._given))) + 1
+        parts = self._closers.split("".join(self._read), maxsplit=closers)
+        # Each split adds the closer and the text after it.
+        return parts[-1] if len(parts) > 2 * closers else None
