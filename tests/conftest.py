@@ -1,10 +1,11 @@
-"""Real vocabularies and templates, downloaded once into the user's cache."""
+"""Fixtures that several folders use: real vocabularies and templates, and a faulty upstream."""
 
 import functools
 
 import llama_cpp
 import pytest
 from damage import downloads
+from faulty_upstream import running_upstream
 from toolrescue.serve._tokens import Tokens
 
 pytest.register_assert_rewrite("grammar_checks")
@@ -31,3 +32,10 @@ def load_tokens(llama_models):
 @pytest.fixture(scope="session")
 def qwen_tokens(load_tokens):
     return load_tokens("qwen2")
+
+
+@pytest.fixture(scope="module", params=["same format", "chat only"])
+def upstream(request):
+    """One with all four formats, and one with chat completions alone."""
+    with running_upstream(has_chat_only=request.param == "chat only") as app:
+        yield app

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from clients import CLIENTS, ERRORS, Said
-from faulty_upstream import call, running_upstream
+from faulty_upstream import call
 from helpers import render
 from scripted import END
 from toolrescue import Policy
@@ -102,12 +102,6 @@ ANSWERS = {name: ({"content": output}, *rest) for name, (output, *rest) in OUTPU
         Said(calls=(LS,)),
     ),
 }
-
-
-@pytest.fixture(scope="module", params=["same format", "chat only"])
-def upstream(request):
-    with running_upstream(has_chat_only=request.param == "chat only") as app:
-        yield app
 
 
 @pytest.fixture(scope="module")
