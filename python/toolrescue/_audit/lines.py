@@ -58,7 +58,8 @@ class Log:
         data = gzip.GzipFile(fileobj=self._file) if self._file.peek(2).startswith(_GZIP) else self._file
         encoding = json.detect_encoding(data.peek(4)[:4])
         # A bad byte or half a character is kept, so that it costs its own line alone.
-        text = io.TextIOWrapper(data, encoding, "surrogateescape" if "8" in encoding else "surrogatepass")
+        errors = "surrogateescape" if encoding.startswith("utf-8") else "surrogatepass"
+        text = io.TextIOWrapper(data, encoding, errors)
         try:
             yield text
         finally:
