@@ -58,6 +58,7 @@ mod salvage;
 mod scan;
 mod schema;
 mod split;
+mod stop_strings;
 mod stream;
 mod turn;
 mod verdict;

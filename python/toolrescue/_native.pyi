@@ -581,6 +581,24 @@ class Turn:
         """A message that tells the model what to correct, or `None` if the turn needs no correction."""
 
 @final
+class StopStrings:
+    """Lets content pass up to the first of the `strings`, and holds back what may be the start of one."""
+
+    def __new__(cls, strings: Sequence[str]) -> Self: ...
+    def read(self, more: str) -> str:
+        """Take more content, and return what is now known to come before any stop string."""
+
+    def flush(self) -> str:
+        """Return what is held, since no content follows it."""
+
+    def note_markup(self) -> None:
+        """A call or reasoning has ended, so a stop string may come next without its blank space."""
+
+    @property
+    def found(self) -> str | None:
+        """The string that has ended the content, if one has."""
+
+@final
 class Stencil:
     """Writes the chunks for events of one `kind`. The text stands between each two `parts`.
 

@@ -256,7 +256,7 @@ impl Guide {
     /// The stop string that ended the turn, if one did.
     #[must_use]
     pub fn stop_string(&self) -> Option<&str> {
-        self.stops.found.as_deref()
+        self.stops.found()
     }
 
     /// The turn as it stood before it was resumed, if it was.

@@ -1,27 +1,26 @@
 //! Where a request wants the turn to end: at a stop string in the content, or before a second call.
 
 use super::told::Told;
+use crate::stop_strings::StopStrings;
 use crate::verdict::Findings;
 use crate::{Code, Reason, Rejected, Turn, scan};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Stops {
-    strings: Vec<String>,
+    strings: StopStrings,
     parallel: bool,
-    /// Content that may be the start of a stop string.
-    held: String,
-    /// Whether no words have come since a call or reasoning, whose framing takes the blank space after it.
-    follows_markup: bool,
     /// All that has been let through.
     passed: Turn,
     pub has_hit: bool,
-    pub found: Option<String>,
 }
 
 impl Stops {
     pub fn new(strings: &[String], parallel: bool) -> Self {
-        let strings = strings.iter().filter(|string| !string.is_empty()).cloned().collect();
-        Self { strings, parallel, ..Self::default() }
+        Self { strings: StopStrings::new(strings), parallel, ..Self::default() }
+    }
+
+    pub fn found(&self) -> Option<&str> {
+        self.strings.found()
     }
 
     /// Moves the events that come before any stop to `told`.
@@ -36,13 +35,15 @@ impl Stops {
                 return;
             }
             if let Told::Content(text) = &event {
-                self.held.push_str(text);
-                let safe = self.safe_len();
+                let safe = self.strings.read(text);
+                self.has_hit = self.found().is_some();
                 self.release(safe, told);
                 continue;
             }
             self.flush(told);
-            self.follows_markup |= !matches!(event, Told::Stalled(_));
+            if !matches!(event, Told::Stalled(_)) {
+                self.strings.note_markup();
+            }
             match &event {
                 Told::Reasoning(text) => self.passed.reasoning.push_str(text),
                 Told::Call(call) => self.passed.tool_calls.push(call.clone()),
@@ -55,7 +56,8 @@ impl Stops {
 
     pub fn flush(&mut self, told: &mut Vec<Told>) {
         if !self.has_hit {
-            self.release(self.held.len(), told);
+            let held = self.strings.flush();
+            self.release(held, told);
         }
     }
 
@@ -88,47 +90,8 @@ impl Stops {
         matches!(event, Told::Call(_) | Told::Delta(_))
     }
 
-    /// How much of the held text is no part of a stop string.
-    fn safe_len(&mut self) -> usize {
-        if self.follows_markup && self.may_be_stop_without_blank() {
-            return 0;
-        }
-        let hits = self.strings.iter().filter_map(|string| Some((self.held.find(string.as_str())?, string)));
-        if let Some((at, string)) = hits.min() {
-            self.has_hit = true;
-            self.found = Some(string.clone());
-            return at;
-        }
-        let may_begin = |&at: &usize| self.strings.iter().any(|string| string.starts_with(&self.held[at..]));
-        self.held.char_indices().map(|(at, _)| at).find(may_begin).unwrap_or(self.held.len())
-    }
-
-    /// Whether the held text begins as a stop string does after its blank space, or still may. Notes a hit.
-    fn may_be_stop_without_blank(&mut self) -> bool {
-        let words = self.held.trim_start();
-        if words.is_empty() {
-            return false;
-        }
-        let mut may_become_one = false;
-        for string in &self.strings {
-            let rest = string.trim_start();
-            if rest.is_empty() || rest.len() == string.len() {
-                continue;
-            }
-            if words.starts_with(rest) {
-                self.has_hit = true;
-                self.found = Some(string.clone());
-                return true;
-            }
-            may_become_one |= rest.starts_with(words);
-        }
-        self.follows_markup = may_become_one;
-        may_become_one
-    }
-
-    fn release(&mut self, len: usize, told: &mut Vec<Told>) {
-        if len > 0 {
-            let text: String = self.held.drain(..len).collect();
+    fn release(&mut self, text: String, told: &mut Vec<Told>) {
+        if !text.is_empty() {
             self.passed.content.push_str(&text);
             told.push(Told::Content(text));
         }

@@ -10,6 +10,7 @@ mod recent;
 mod seen;
 mod settings;
 mod stencil;
+mod stop_strings;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -36,6 +37,8 @@ mod native {
     use super::settings::{Policy, Toolset, Vocabulary};
     #[pymodule_export]
     use super::stencil::Stencil;
+    #[pymodule_export]
+    use super::stop_strings::StopStrings;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
