@@ -99,4 +99,4 @@ def test_habits_forget_the_oldest_places():
     habits = Habits()
     for token in range(MOST_HABITS + 1):
         habits.learn([token, 7])
-    assert (habits.followers((0,)), habits.followers((9, 1))) == ((), (7,))
+    assert (habits.followers("\0"), habits.followers("\11\1")) == ((), (7,))

@@ -82,7 +82,7 @@ class Drafter:
         return guess
 
     def _usual(self, end: str, constraint: Constraint) -> Guess | None:
-        followers = self._habits.followers(tuple(map(ord, end[-2:])))
+        followers = self._habits.followers(end[-2:])
         if not followers:
             return None
         allowed = constraint.allowed(list(set(followers)))

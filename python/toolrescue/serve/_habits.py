@@ -8,26 +8,26 @@ _LEARNT_TOKENS = 128
 """Of each turn's calls. Later ones are mostly a long value, which shows no habit."""
 _KEPT_FOLLOWERS = 8
 
-_Place = tuple[int, ...]
-"""The last token, or the last two."""
-
 
 class Habits:
+    """A place is the last token or the last two, with one character for each, as the drafter has them."""
+
     def __init__(self) -> None:
-        self._followers: dict[_Place, tuple[int, ...]] = {}
+        self._followers: dict[str, tuple[int, ...]] = {}
 
     def learn(self, calls: Sequence[int]) -> None:
-        for end in range(1, min(len(calls), _LEARNT_TOKENS)):
-            self._add((calls[end - 1],), calls[end])
+        text = "".join(map(chr, calls[:_LEARNT_TOKENS]))
+        for end in range(1, len(text)):
+            self._add(text[end - 1], calls[end])
             if end > 1:
-                self._add((calls[end - 2], calls[end - 1]), calls[end])
+                self._add(text[end - 2 : end], calls[end])
 
-    def _add(self, place: _Place, token: int) -> None:
+    def _add(self, place: str, token: int) -> None:
         earlier = self._followers.pop(place, ())
         self._followers[place] = (token, *earlier)[:_KEPT_FOLLOWERS]
         if len(self._followers) > MOST_HABITS:
             del self._followers[next(iter(self._followers))]
 
-    def followers(self, place: _Place) -> tuple[int, ...]:
+    def followers(self, place: str) -> tuple[int, ...]:
         """Return the tokens that came next, with repeats and the latest first."""
         return self._followers.get(place) or self._followers.get(place[-1:], ())

@@ -1,6 +1,5 @@
 """Counts the cells of the pool. A token takes one, which several slots may hold."""
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -8,34 +7,33 @@ from collections.abc import Iterable
 class Pool:
     def __init__(self, size: int, shares_cells: bool) -> None:
         self.size = size
+        self.free = size
         self._shares_cells = shares_cells
-        self._new_cells = itertools.count()
+        self._next_cell = 0
         self._cells: defaultdict[int, list[int]] = defaultdict(list)
-        self._holders: Counter[int] = Counter()
-
-    @property
-    def free(self) -> int:
-        return self.size - len(self._holders)
+        self._copies: Counter[int] = Counter()
+        """For each cell that several slots hold, how many do so beside the first."""
 
     def grow(self, slot: int, count: int) -> None:
-        self._take(slot, list(itertools.islice(self._new_cells, count)))
+        self._cells[slot] += range(self._next_cell, self._next_cell + count)
+        self._next_cell += count
+        self.free -= count
 
     def copy(self, source: int, target: int, length: int) -> None:
         self.cut(target, 0)
         if self._shares_cells:
-            self._take(target, self._cells[source][:length])
+            self._cells[target] = self._cells[source][:length]
+            self._copies.update(self._cells[target])
         else:
             self.grow(target, length)
 
-    def _take(self, slot: int, cells: list[int]) -> None:
-        self._cells[slot] += cells
-        self._holders.update(cells)
-
     def cut(self, slot: int, length: int) -> None:
         for cell in self._cells[slot][length:]:
-            self._holders[cell] -= 1
-            if not self._holders[cell]:
-                self._holders.pop(cell)
+            copies = self._copies.pop(cell, 0)
+            if copies == 0:
+                self.free += 1
+            elif copies > 1:
+                self._copies[cell] = copies - 1
         del self._cells[slot][length:]
 
     def used_by(self, slots: Iterable[int], source: int, length: int) -> int:
