@@ -24,7 +24,6 @@ MODES = {
     "rescue": ["--no-grammar"],
     "grammar": ["--calibration", "0", "--call-temperature", "2", "--way-back", "0"],
     "default": [],
-    "cautious": ["--way-back", "0.97"],
     "no shortcuts": ["--no-fast-forward", "--no-drafts"],
 }
 MARKS = ("right", "unwanted", "invalid", "leaked", "silent", "failed")

@@ -17,6 +17,8 @@ REQUESTS = {
     "8 other tools": ["--requests", "other"],
     "no call needed": ["--requests", "chat"],
     "leaderboard": ["--requests", "bfcl"],
+    "irrelevance": ["--requests", "bfcl", "--category", "irrelevance"],
+    "live irrelevance": ["--requests", "bfcl", "--category", "live_irrelevance"],
 }
 PATHS = {"direct": None, "proxied": [], "steered": ["--steer"]}
 MARKS = ("right", "wrong", "unwanted", "invalid", "leaked", "silent", "failed")

@@ -114,11 +114,15 @@ fn a_token_was_overruled() {
         ("a raw line break", DEFAULT, vec![text(TO_VALUE), forced("\"", "a\n")], "keep 1, insert a\n, greedy"),
         ("text after a quote", DEFAULT, vec![text(TO_VALUE), text("echo \""), forced("}", "hi")], "keep 2, insert hi, greedy"),
         ("a wrong key", DEFAULT, vec![text("<tool_call>"), text("{\""), forced("name", "tool")], "keep 3, grammar from 0, greedy"),
-        ("a sure opener", DEFAULT, vec![opener(0.95), forced("{", "Sorry")], "keep 2, grammar from 0, greedy"),
+        ("a sure opener", DEFAULT, vec![opener(0.98), forced("\n", "Sorry")], "keep 2, grammar from 0, greedy"),
+        ("a start without its blank", DEFAULT, vec![opener(0.98), forced("{", "Sorry")], "keep 1, insert \n, greedy"),
+        ("the same with a mask alone", |o| o.can_rewind = false, vec![opener(0.98), forced("{", "Sorry")], "keep 2, grammar from 0, greedy"),
+        ("doubt, and other quotes", DEFAULT, vec![opener(0.1), text("\n"), forced("{\"", "{'")], "keep 3, grammar from 0, greedy"),
+        ("doubt, and words with a quote", DEFAULT, vec![opener(0.1), text("\n"), forced("{\"", "'Tis")], "keep 0, ban 7"),
         ("doubt", DEFAULT, vec![opener(0.6), forced("{", "Sorry")], "keep 0, ban 7"),
         ("doubt, with words at hand", DEFAULT, vec![opener(0.6).among(words()), forced("{", "Sorry")], "keep 0, insert No"),
         ("doubt again", DEFAULT, vec![opener(0.6), forced("{", "I"), opener(0.6), forced("{", "I")], "keep 1, insert I, greedy"),
-        ("no way back", |o| o.way_back = 0.0, vec![opener(0.6), forced("{", "Sorry")], "keep 2, grammar from 0, greedy"),
+        ("no way back", |o| o.way_back = 0.0, vec![opener(0.6), forced("\n", "Sorry")], "keep 2, grammar from 0, greedy"),
         ("a required call", |o| o.required = true, vec![opener(0.6), forced("{", "")], "keep 2, grammar from 0, greedy"),
         ("only closers lack", DEFAULT, vec![before_closers(), forced("}", "")], "keep 2, grammar from 0, greedy"),
         ("given up", |o| o.resume = false, vec![text(START), forced("run", "")], r#"truncated "" []"#),
@@ -127,6 +131,33 @@ fn a_token_was_overruled() {
     let call = text(r#"[TOOL_CALLS]run[ARGS]{"cmd": "ls"}"#);
     check("mistral", vec![
         ("words after a call with no closer", DEFAULT, vec![call, forced("[TOOL_CALLS]", "Done")], r#"ok "" [{"cmd":"ls"}]"#),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_model_wavers_after_its_opener() {
+    const GOES_ON: &str = "keep 2, grammar from 0, greedy";
+    let beside = |taken: &str, others: &[(&str, f64)]| {
+        text(taken).among(others.iter().map(|&(other, chance)| text(other).with_logprob(chance.ln())).collect())
+    };
+    let wavering = || beside("\n", &[("\n", 0.8), ("Sorry", 0.2)]);
+    check("hermes", vec![
+        ("toward words", DEFAULT, vec![opener(0.6), wavering()], "keep 0, ban 7"),
+        ("toward several, and the end", DEFAULT, vec![opener(0.6), beside("\n", &[("I", 0.02), ("No", 0.02), ("", 0.02)])], "keep 0, ban 7"),
+        ("hardly", DEFAULT, vec![opener(0.1), beside("\n", &[("\n", 0.97), ("Sorry", 0.03)])], GOES_ON),
+        ("between ways to go on", DEFAULT, vec![opener(0.6), beside("\n", &[("{\"", 0.3), ("{'", 0.3)])], GOES_ON),
+        ("after a sure opener", DEFAULT, vec![opener(0.98), wavering()], GOES_ON),
+        ("only later", DEFAULT, vec![opener(0.6), text("\n"), beside("{", &[("Sorry", 0.2)])], "keep 3, grammar from 0, greedy"),
+        ("a second time", DEFAULT, vec![opener(0.6), wavering(), opener(0.6), wavering()], GOES_ON),
+        ("with no way back", |o| o.way_back = 0.0, vec![opener(0.6), wavering()], GOES_ON),
+        ("with a mask alone", |o| o.can_rewind = false, vec![opener(0.6), wavering()], GOES_ON),
+        ("in a required call", |o| o.required = true, vec![opener(0.6), wavering()], GOES_ON),
+    ]);
+    let opener = || text("[TOOL_CALLS]").with_id(7).with_logprob(-0.5);
+    check("mistral", vec![
+        ("between tools", DEFAULT, vec![opener(), beside("run", &[("jobs", 0.4)])], GOES_ON),
+        ("toward a tool that is not offered", DEFAULT, vec![opener(), beside("run", &[("mail", 0.4)])], "keep 0, ban 7"),
     ]);
 }
 

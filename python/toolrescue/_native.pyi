@@ -115,7 +115,7 @@ class Guide:
         own_grammar: bool = False,
         resume: bool = True,
         force_call: bool = False,
-        way_back: float = 0.9,
+        way_back: float = 0.97,
         calibration: float = 0.0,
     ) -> Self: ...
     def feed(self, step: Step, /) -> Sequence[Event]:

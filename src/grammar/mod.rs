@@ -92,16 +92,7 @@ impl Dialect {
         options: GrammarOptions,
         begun: &str,
     ) -> Result<Option<Grammar>, Error> {
-        if self.forms().next().is_none() {
-            return Err(Error::NoGrammar("`auto` has no format to write; name the model's dialect".into()));
-        }
-        if tools.all().is_empty() {
-            return Err(Error::NoGrammar("there is nothing to call; offer at least one tool".into()));
-        }
-        let mut writer = self.writer(tools, options);
-        let root = writer.root()?;
-        writer.free_dead_ends();
-        let root = rest::after(&writer.rules, root, begun);
+        let (writer, root) = self.rest_after(tools, options, begun)?;
         if root == Expr::NEVER && !begun.is_empty() {
             return Ok(None);
         }
@@ -112,6 +103,36 @@ impl Dialect {
             GrammarFormat::Lark => lark::print(rules, &root),
         };
         Ok(Some(Grammar { text, triggers }))
+    }
+
+    /// A test of whether a text may follow `begun`. The grammar is made once, and is not written out.
+    pub(crate) fn may_follow<'a>(
+        self,
+        tools: &'a Toolset,
+        options: GrammarOptions,
+        begun: &str,
+    ) -> Result<impl Fn(&str) -> bool + use<'a>, Error> {
+        let (writer, root) = self.rest_after(tools, options, begun)?;
+        Ok(move |next: &str| rest::after(&writer.rules, root.clone(), next) != Expr::NEVER)
+    }
+
+    fn rest_after<'a>(
+        self,
+        tools: &'a Toolset,
+        options: GrammarOptions,
+        begun: &str,
+    ) -> Result<(Writer<'a>, Expr), Error> {
+        if self.forms().next().is_none() {
+            return Err(Error::NoGrammar("`auto` has no format to write; name the model's dialect".into()));
+        }
+        if tools.all().is_empty() {
+            return Err(Error::NoGrammar("there is nothing to call; offer at least one tool".into()));
+        }
+        let mut writer = self.writer(tools, options);
+        let root = writer.root()?;
+        writer.free_dead_ends();
+        let root = rest::after(&writer.rules, root, begun);
+        Ok((writer, root))
     }
 
     /// The Lark grammar of what may stand before an answer: reasoning, and the answer's header.

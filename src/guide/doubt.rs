@@ -1,7 +1,12 @@
-//! Notes a call that the model began in doubt, and how it might have answered instead.
+//! The way back: a call that the model began in doubt, and then breaks off, gives way to words.
 
-use super::Step;
+use super::offer::Offer;
 use super::trail::Trail;
+use super::{Guide, Step};
+use crate::Error;
+
+/// The chance of breaking a call off from which the model wavers.
+const WAVERING: f64 = 0.05;
 
 #[derive(Debug, Clone)]
 pub(super) struct Doubt {
@@ -11,6 +16,8 @@ pub(super) struct Doubt {
     pub words: Option<Step>,
     /// Whether the opener can be avoided: by those words, or else by a ban of its id.
     pub is_avoidable: bool,
+    /// Whether a step has been made under the call's grammar.
+    pub has_gone_on: bool,
 }
 
 impl Doubt {
@@ -24,6 +31,81 @@ impl Doubt {
         let candidates = opener.alternatives.iter().rev().filter(is_words);
         let words = candidates.max_by(|a, b| score(a).total_cmp(&score(b))).cloned();
         let can_ban = opener.alternatives.is_empty() && opener.id.is_some();
-        Some(Self { at: trail.len(), is_avoidable: words.is_some() || can_ban, words })
+        Some(Self { at: trail.len(), is_avoidable: words.is_some() || can_ban, words, has_gone_on: false })
     }
+}
+
+impl Guide {
+    /// The doubt about the present call, while the client has seen nothing of it.
+    pub(super) fn open_doubt(&self) -> Option<&Doubt> {
+        let is_unseen = |doubt: &&Doubt| doubt.at >= self.trail.settled && !self.progress.has_sent_arguments;
+        self.doubt.as_ref().filter(is_unseen)
+    }
+
+    pub(super) fn must_call(&self) -> bool {
+        self.options.required || self.progress.has_forced_call
+    }
+
+    pub(super) fn has_way_back(&self) -> bool {
+        let can_go_back = self.options.can_rewind && !self.progress.has_gone_back;
+        can_go_back && self.open_doubt().is_some_and(|doubt| doubt.is_avoidable)
+    }
+
+    /// Whether the next step is the first of a call that could be taken back.
+    pub(super) fn may_waver(&self) -> bool {
+        self.has_way_back() && !self.must_call() && self.open_doubt().is_some_and(|doubt| !doubt.has_gone_on)
+    }
+
+    /// Looks at a step under the grammar. Returns whether the model has wavered, and the guide has gone back.
+    pub(super) fn watch_doubt(&mut self, step: &Step) -> Result<bool, Error> {
+        if self.may_waver() && wavers(step, self.begun(), &self.offer) {
+            self.go_back(step)?;
+            return Ok(true);
+        }
+        if let Some(doubt) = &mut self.doubt {
+            doubt.has_gone_on = true;
+        }
+        Ok(false)
+    }
+
+    /// Drops `step` and the call that it is in, and has the model begin otherwise.
+    pub(super) fn go_back(&mut self, step: &Step) -> Result<(), Error> {
+        self.spend(step);
+        if let Some(doubt) = self.doubt.take() {
+            let opener = self.trail.id(doubt.at);
+            self.rewind(doubt.at)?;
+            self.progress.has_gone_back = true;
+            match doubt.words {
+                Some(words) => self.insert_token(&words),
+                None => self.plan.banned.extend(opener),
+            }
+        }
+        self.end_if_spent()
+    }
+}
+
+/// Whether the model, at this `step` after `begun`, came near to breaking the call off.
+///
+/// Left to itself it would at times do so, and then a grammar and a greedy choice would add a call.
+fn wavers(step: &Step, begun: &[u8], offer: &Offer) -> bool {
+    let chance = |other: &Step| other.logprob.map_or(0.0, f64::exp);
+    let others = || step.alternatives.iter().filter(|other| other.text != step.text);
+    // Most models are sure here, and that spares a grammar.
+    if others().map(chance).sum::<f64>() < WAVERING {
+        return false;
+    }
+    let Some(may_follow) = offer.may_follow(&String::from_utf8_lossy(begun)) else { return false };
+    let breaks_off = |other: &&Step| other.text.is_empty() || !may_follow(&with_double_quotes(&other.text));
+    others().filter(breaks_off).map(chance).sum::<f64>() >= WAVERING
+}
+
+/// Whether the model wanted what the grammar has `taken`, but for the kind of its quotes.
+pub(super) fn is_slip(wanted: &[u8], taken: &[u8]) -> bool {
+    let meant = with_double_quotes(wanted);
+    let agree = meant.bytes().zip(taken).all(|(meant, &taken)| meant == taken);
+    agree && wanted.contains(&b'\'') && taken.contains(&b'"')
+}
+
+fn with_double_quotes(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).replace('\'', "\"")
 }

@@ -1,7 +1,7 @@
 //! The guide: it takes each step of an engine, and gives events and a plan for the next step.
 //!
 //! This file has its state and its public methods. `reading.rs` reads steps, `overruled.rs` and `failed.rs`
-//! decide, and `moves.rs` carries their decisions out.
+//! decide, and `moves.rs` carries their decisions out. `doubt.rs` has the way back.
 
 mod calibration;
 mod doubt;

@@ -5,14 +5,15 @@ use memchr::memmem;
 use super::failed::{Ended, Sequel};
 use super::overruled::{Overruled, Ruling};
 use super::told::Told;
-use super::{Guide, Step, strings};
+use super::{Guide, Step, doubt, strings};
 use crate::{Code, Error, Issue, Reason, State, Turn, Verdict};
 
 impl Guide {
     /// Decides on a step that the grammar took in the place of `wanted`. Returns whether it is dropped.
     pub(super) fn overrule(&mut self, step: &Step, wanted: &Step) -> Result<bool, Error> {
-        match self.overruled(wanted)?.ruling() {
+        match self.overruled(step, wanted)?.ruling() {
             Ruling::GoOn => return Ok(false),
+            Ruling::WriteBlank => self.plan.insert = self.blank_due(),
             Ruling::Yield if self.options.can_rewind => {
                 self.let_go();
                 self.insert_token(wanted);
@@ -22,11 +23,7 @@ impl Guide {
                 self.spend(step);
                 self.end(Reason::Unknown, 0)?;
             }
-            Ruling::GoBack => {
-                self.spend(step);
-                self.go_back()?;
-                self.end_if_spent()?;
-            }
+            Ruling::GoBack => self.go_back(step)?,
             ruling @ (Ruling::End | Ruling::GiveUp) => {
                 self.progress.has_given_up |= ruling == Ruling::GiveUp;
                 self.spend(step);
@@ -36,7 +33,7 @@ impl Guide {
         Ok(true)
     }
 
-    fn overruled(&mut self, wanted: &Step) -> Result<Overruled, Error> {
+    fn overruled(&mut self, step: &Step, wanted: &Step) -> Result<Overruled, Error> {
         let wants_to_end = wanted.text.is_empty() || wanted.end.is_some();
         let is_in_string = self.trail.is_in_string();
         let goes_on_with_string = match self.trail.edge {
@@ -48,10 +45,7 @@ impl Guide {
         let is_between_calls = self.progress.has_called && self.trail.state() == State::Content;
         let is_after_call = is_between_calls || self.trail.is_after_whole_call();
         let wants_further_call = self.options.parallel && self.trail.may_open(&wanted.text);
-        let is_unseen = |at: usize| at >= self.trail.settled && !self.progress.has_sent_arguments;
-        let doubt = self.doubt.as_ref().filter(|doubt| is_unseen(doubt.at));
-        let can_go_back = self.options.can_rewind && !self.progress.has_gone_back;
-        let must_call = self.options.required || self.progress.has_forced_call;
+        let must_call = self.must_call();
         // This reads the whole call, and a model that must call may want to end at every token.
         let lacks_only_closers = match self.trail.call_from() {
             Some(from) if wants_to_end && !must_call => {
@@ -65,23 +59,19 @@ impl Guide {
             wants_words_after_call: is_after_call && !wants_further_call,
             is_in_string,
             goes_on_with_string,
-            began_in_doubt: doubt.is_some(),
-            has_way_back: can_go_back && doubt.is_some_and(|doubt| doubt.is_avoidable),
+            is_slip: doubt::is_slip(&wanted.text, &step.text),
+            skips_blank: self.options.can_rewind && !step.text.starts_with(&self.blank_due()),
+            began_in_doubt: self.open_doubt().is_some(),
+            has_way_back: self.has_way_back(),
             must_call,
             lacks_only_closers,
         })
     }
 
-    fn go_back(&mut self) -> Result<(), Error> {
-        let Some(doubt) = self.doubt.take() else { return Ok(()) };
-        let opener = self.trail.id(doubt.at);
-        self.rewind(doubt.at)?;
-        self.progress.has_gone_back = true;
-        match doubt.words {
-            Some(words) => self.insert_token(&words),
-            None => self.plan.banned.extend(opener),
-        }
-        Ok(())
+    /// The blank space that would come next, if the guide were writing the present call's start.
+    fn blank_due(&self) -> Vec<u8> {
+        let from = self.trail.call_from().filter(|_| !self.options.own_grammar);
+        from.map(|from| self.offer.blank_after(&self.trail.output[from..])).unwrap_or_default()
     }
 
     pub(super) fn end_if_spent(&mut self) -> Result<(), Error> {
@@ -237,7 +227,7 @@ impl Guide {
         self.plan.insert = self.offer.dialect.reasoning_markers().1.into();
     }
 
-    fn rewind(&mut self, keep: usize) -> Result<(), Error> {
+    pub(super) fn rewind(&mut self, keep: usize) -> Result<(), Error> {
         self.doubt = None;
         self.plan.insert.clear();
         self.plan.insert_id = None;

@@ -52,20 +52,36 @@ impl Offer {
         self.names().any(|name| memmem::find(text, name.as_bytes()).is_some())
     }
 
+    /// The blank space that the format has after `begun`, if that is a part of a call's start.
+    pub fn blank_after(&self, begun: &[u8]) -> Vec<u8> {
+        let start = self.call_start(false);
+        let rest = start.as_bytes().strip_prefix(begun).unwrap_or_default();
+        rest.iter().copied().take_while(u8::is_ascii_whitespace).collect()
+    }
+
     /// Whether `name` could follow `begun` as the tool's name, and not as text in a value.
     pub fn is_place_of_name(&self, begun: &str, name: &str) -> bool {
-        let admits = |next: &str| matches!(self.grammar_after(&format!("{begun}{next}")), Ok(Some(_)));
-        admits(name) && !admits(FILLER)
+        self.may_follow(begun).is_some_and(|may_follow| may_follow(name) && !may_follow(FILLER))
+    }
+
+    /// A test of whether the grammar admits a text after `begun`, or `None` if there is no grammar for it.
+    pub fn may_follow(&self, begun: &str) -> Option<impl Fn(&str) -> bool + use<'_>> {
+        self.dialect.may_follow(self.tools_after(begun)?, self.grammar_options(), begun).ok()
     }
 
     /// The GBNF of what may follow `begun`, or `None` if that is too long or malformed already.
     pub fn grammar_after(&self, begun: &str) -> Result<Option<String>, Error> {
-        let Some(tools) = &self.tools else { return Ok(None) };
-        if begun.chars().count() > LONGEST_START {
-            return Ok(None);
-        }
-        let options = GrammarOptions { parallel: self.parallel, ..GrammarOptions::default() };
-        Ok(self.dialect.grammar_after(tools, options, begun)?.map(|grammar| grammar.text))
+        let Some(tools) = self.tools_after(begun) else { return Ok(None) };
+        Ok(self.dialect.grammar_after(tools, self.grammar_options(), begun)?.map(|grammar| grammar.text))
+    }
+
+    /// The tools, unless `begun` is too long for a grammar to take over.
+    fn tools_after(&self, begun: &str) -> Option<&Toolset> {
+        self.tools.as_ref().filter(|_| begun.chars().count() <= LONGEST_START)
+    }
+
+    fn grammar_options(&self) -> GrammarOptions {
+        GrammarOptions { parallel: self.parallel, ..GrammarOptions::default() }
     }
 
     /// Whether `call` has all but its closers. The request's policy plays no part, as a grammar writes those.

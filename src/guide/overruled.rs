@@ -12,6 +12,10 @@ pub(super) struct Overruled {
     pub is_in_string: bool,
     /// Whether the token is more of a string that lacks an escape.
     pub goes_on_with_string: bool,
+    /// Whether the token is the grammar's own, with other quotes.
+    pub is_slip: bool,
+    /// Whether the grammar's token leaves out blank space that the format has in a call's start.
+    pub skips_blank: bool,
     /// Whether the model was unsure of this call's opener, and the client has seen nothing of the call.
     pub began_in_doubt: bool,
     pub has_way_back: bool,
@@ -24,6 +28,8 @@ pub(super) struct Overruled {
 pub(super) enum Ruling {
     /// Take the grammar's token.
     GoOn,
+    /// Write the format's blank space in its place.
+    WriteBlank,
     /// Take the model's token and let go of the grammar. The parser repairs the call or refuses it.
     Yield,
     /// Go back to before the call, and have the model answer in words.
@@ -45,13 +51,15 @@ const RULES: &[Rule] = &[
     // To force a string shut would give a valid call with half a value.
     (|step| step.wants_to_end && step.is_in_string, Ruling::End),
     (|step| step.goes_on_with_string, Ruling::Yield),
-    (|step| step.must_call, Ruling::GoOn),
+    (|step| step.must_call || step.is_slip, Ruling::GoOn),
     // The grammar would complete a call that the model was unsure of, and has broken off.
     (|step| step.began_in_doubt && step.has_way_back, Ruling::GoBack),
     (|step| step.wants_to_end && step.lacks_only_closers, Ruling::GoOn),
     // Whatever the call still lacks, the grammar would have to make up.
     (|step| step.wants_to_end, Ruling::GiveUp),
     (|step| step.began_in_doubt, Ruling::Yield),
+    // After a start that it was not trained on, a model loses the closer and any further calls.
+    (|step| step.skips_blank, Ruling::WriteBlank),
 ];
 
 impl Overruled {

@@ -22,8 +22,11 @@ impl Guide {
         // A second try with no randomness would repeat the first.
         self.plan.greedy = self.plan.in_call && self.abandoned.is_none();
         self.plan.may_end = self.plan.in_call || !self.progress.owes_answer;
-        self.plan.wants_scores =
-            if grammar_from.is_some() { self.may_choose_name() } else { self.may_doubt() };
+        self.plan.wants_scores = if grammar_from.is_some() {
+            self.may_choose_name() || self.may_waver()
+        } else {
+            self.may_doubt()
+        };
     }
 
     pub(super) fn grammar_from(&self) -> Option<usize> {
@@ -69,7 +72,7 @@ impl Guide {
     }
 
     /// Whether the next step may choose the tool of a call that opens the turn.
-    fn may_choose_name(&mut self) -> bool {
+    pub(super) fn may_choose_name(&mut self) -> bool {
         if self.options.calibration <= 0.0 || self.progress.has_chosen_name {
             return false;
         }

@@ -70,7 +70,10 @@ impl Guide {
         {
             return Ok(true);
         }
-        if !self.plan.wants_scores || step.alternatives.is_empty() {
+        if self.watch_doubt(step)? {
+            return Ok(true);
+        }
+        if !self.may_choose_name() || step.alternatives.is_empty() {
             return Ok(false);
         }
         self.plan.score_names =

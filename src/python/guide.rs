@@ -273,9 +273,9 @@ impl Guide {
             dialect, tools = None, *, prompt = None, vocabulary = None, policy = None, deltas = false, calls = true,
             required = false, parallel = true, stop = None, max_tokens = None, reasoning_budget = None,
             can_mask = true, can_rewind = true, own_grammar = false,
-            resume = true, force_call = false, way_back = 0.9, calibration = 0.0
+            resume = true, force_call = false, way_back = 0.97, calibration = 0.0
         ),
-        text_signature = "(dialect, tools=None, *, prompt='', vocabulary=None, policy=None, deltas=False, calls=True, required=False, parallel=True, stop=(), max_tokens=None, reasoning_budget=None, can_mask=True, can_rewind=True, own_grammar=False, resume=True, force_call=False, way_back=0.9, calibration=0.0)"
+        text_signature = "(dialect, tools=None, *, prompt='', vocabulary=None, policy=None, deltas=False, calls=True, required=False, parallel=True, stop=(), max_tokens=None, reasoning_budget=None, can_mask=True, can_rewind=True, own_grammar=False, resume=True, force_call=False, way_back=0.97, calibration=0.0)"
     )]
     #[expect(clippy::too_many_arguments, clippy::fn_params_excessive_bools, reason = "keywords in Python")]
     fn new(

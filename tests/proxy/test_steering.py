@@ -96,6 +96,15 @@ def test_a_call_begun_in_doubt_and_broken_off_gives_way_to_words(engine, chance,
     assert Chat(engine.steered, TOOLS).ask(False) == said
 
 
+@pytest.mark.parametrize(("wavering", "said"), [(0.2, Said("No")), (0.01, Said(calls=(LS,)))])
+@pytest.mark.parametrize("running", ["llama-server"], indirect=True)
+def test_a_sound_call_begun_in_doubt_gives_way_only_if_the_model_wavers(engine, wavering, said):
+    engine.scripts = [render("hermes", *LS)]
+    after_opener = {'\n{"': 1 - wavering, "I": wavering}
+    engine.chances = {"": {"<tool_call>": 0.6, "No": 0.4}, "<tool_call>": after_opener}
+    assert Chat(engine.steered, TOOLS).ask(False) == said
+
+
 def test_stop_strings_apply_to_the_content_alone_and_the_limit_to_all(engine):
     engine.scripts = [render("hermes", *CD) + "\nSo x marks it."]
     assert Chat(engine.steered, TOOLS).ask(True, stop=[" x"]) == Said("So", calls=(CD,))

@@ -227,6 +227,24 @@ def test_a_call_begun_in_doubt_and_broken_off_gives_way_to_words(
     assert (calls(turn), turn.content) == (([LS], "") if has_call else ([], "Words."))
 
 
+@pytest.mark.parametrize(("gap", "has_call"), [(1, False), (5, True)])
+def test_a_sound_call_begun_in_doubt_gives_way_only_if_the_model_wavers(qwen_tokens, gap, has_call):
+    words = qwen_tokens.encode(b"Words")[0]
+    with Scripted(qwen_tokens, [CALL + END, "Words." + END]) as generator:
+
+        def hesitant(held, scripted=generator.engine.logits):
+            logits = scripted(held)
+            if qwen_tokens.decode(held).rstrip().endswith(b"assistant\n<tool_call>"):
+                logits[words] = logits.max() - gap
+            elif logits[words] > -1000:
+                logits[words] = logits.max() - 1
+            return logits
+
+        generator.engine.logits = hesitant
+        turn = generator.submit(ask()).result().turn
+    assert (calls(turn), turn.content) == (([LS], "") if has_call else ([], "Words."))
+
+
 def echo(prompt):
     return [prompt.rpartition("user\n")[2].removesuffix(END) * 20 + END]
 

@@ -76,9 +76,9 @@ def add_arguments(cli: argparse.ArgumentParser) -> None:
     add(
         "--way-back",
         type=number(float, 0, 1),
-        default=0.9,
+        default=0.97,
         metavar="CHANCE",
-        help="take back a broken call whose opener had a lower chance; 0 for never (default: 0.9)",
+        help="take back a faltering call whose opener had a lower chance; 0 for never (default: 0.97)",
     )
     add("--no-fast-forward", dest="fast_forward", action="store_false", help="sample forced tokens too")
     add("--no-drafts", dest="drafts", action="store_false", help="guess no tokens ahead")

@@ -8,7 +8,7 @@ import functools
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import mlx.core as mx
@@ -20,6 +20,9 @@ from .._steering.matcher import MOST_SLOW_TOKENS, SLOW_TOKEN_SECONDS
 from ._mlx_lm_model import MlxModel
 
 log = logging.getLogger("toolrescue")
+
+_RIVALS = 16
+"""How many tokens are scored where the guide asks for that."""
 
 
 class Sampler:
@@ -86,16 +89,22 @@ class Sampler:
             self._let_go()
         if self._matcher is None:
             return self._step(wanted, logprob=logprobs[0, wanted].item() if plan.wants_scores else None)
+        rivals = self._rivals(logprobs) if plan.wants_scores else []
         if self._takes(self._matcher, wanted):
-            return self._step(wanted)
+            return self._step(wanted, alternatives=rivals)
 
         allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: logprobs.shape[1]] > 0
         allowed[self.model.ends] = self._matcher.is_accepting()
         token = self._sample(_only(allowed, logprobs)) if allowed.any() else wanted
         if self._takes(self._matcher, token):
-            return self._step(token, overruled=self._step(wanted))
+            return self._step(token, overruled=self._step(wanted), alternatives=rivals)
         self._let_go()
         return self._step(wanted)
+
+    def _rivals(self, logprobs: Any) -> list[Step]:
+        tokens = mx.argsort(logprobs[0])[-_RIVALS:].tolist()
+        assert isinstance(tokens, list)
+        return [self._step(token, logprob=logprobs[0, token].item()) for token in tokens]
 
     def _sample(self, logprobs: Any) -> int:
         token = mx.argmax(logprobs) if self.guide.plan.greedy else self._draw(logprobs)
@@ -110,11 +119,19 @@ class Sampler:
             self._slow_tokens += 1
         return is_taken
 
-    def _step(self, token: int, *, logprob: float | None = None, overruled: Step | None = None) -> Step:
+    def _step(
+        self,
+        token: int,
+        *,
+        logprob: float | None = None,
+        overruled: Step | None = None,
+        alternatives: Sequence[Step] = (),
+    ) -> Step:
         if token in self.model.ends:
             # Stop strings and the token limit are the guide's, so nothing else ends as "stop".
-            return Step(end="stop", overruled=overruled)
-        return Step(self.model.pieces[token], token, logprob=logprob, overruled=overruled)
+            return Step(end="stop", logprob=logprob, overruled=overruled)
+        text = self.model.pieces[token]
+        return Step(text, token, logprob=logprob, overruled=overruled, alternatives=alternatives)
 
     def _restart_grammar(self) -> None:
         self._matcher = None

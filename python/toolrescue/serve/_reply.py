@@ -20,7 +20,7 @@ LookAside: TypeAlias = Callable[[list[int]], Logits | None]
 """Returns the logits after other tokens, if that is cheap."""
 
 _RIVALS = 16
-"""An opener's chance is taken among this many of the likeliest tokens."""
+"""A token's chance is taken among this many of the likeliest."""
 
 
 class Reply:
@@ -90,26 +90,33 @@ class Reply:
             self.seconds += time.perf_counter() - start
             return step
         if plan.wants_scores and token in self._openers:
-            logprob = logits[token] - np.logaddexp.reduce(logits[likeliest(logits, _RIVALS)])
-            return self._step(token, logprob=float(logprob))
+            total = np.logaddexp.reduce(logits[likeliest(logits, _RIVALS)])
+            return self._step(token, logprob=float(logits[token] - total))
         return self._step(token)
 
     def _mask(self, wanted: int, logits: Logits, is_careful: bool, constraint: Constraint) -> Step:
         """Return the step for `wanted`, or for the token that the grammar takes in its place."""
-        names = []
-        if self._plan.wants_scores and not constraint.may_answer:
-            for name in constraint.allowed(self.task.offer.name_tokens):
-                names.append(self._step(name, logprob=float(logits[name])))
+        is_scored = self._plan.wants_scores and not constraint.may_answer
+        rivals = self._rivals(logits, constraint) if is_scored else []
         if constraint.take(wanted):
-            return self._step(wanted, alternatives=names)
+            return self._step(wanted, alternatives=rivals)
         # An answer's form is the request's to set, so there the model has no say.
         overruled = None if constraint.may_answer else self._step(wanted)
         if allowed := constraint.best_allowed(logits):
             token = self._sampler.draw(logits, is_careful, allowed)
             if constraint.take(token):
-                return self._step(token, overruled=overruled, alternatives=names)
+                return self._step(token, overruled=overruled, alternatives=rivals)
         self._let_go(constraint)
         return self._step(wanted)
+
+    def _rivals(self, logits: Logits, constraint: Constraint) -> list[Step]:
+        """Return the likeliest tokens, and all that may begin a tool's name here, with their chances."""
+        tokens = likeliest(logits, _RIVALS)
+        total = np.logaddexp.reduce(logits[tokens])
+        # Equal logits may have brought in many more.
+        best = tokens[np.argsort(logits[tokens])[-_RIVALS:]]
+        rivals = {*best.tolist(), *constraint.allowed(self.task.offer.name_tokens)}
+        return [self._step(token, logprob=float(logits[token] - total)) for token in sorted(rivals)]
 
     def _step(
         self,
@@ -120,7 +127,7 @@ class Reply:
         alternatives: Sequence[Step] = (),
     ) -> Step:
         if token in self._vocabulary.ends:
-            return Step(end="stop", overruled=overruled)
+            return Step(end="stop", logprob=logprob, overruled=overruled)
         text = self._vocabulary.pieces[token]
         return Step(text, token, logprob=logprob, overruled=overruled, alternatives=alternatives)
 
@@ -160,16 +167,17 @@ class Reply:
         if self._constraint is not None and self._constraint.is_answer:
             events += self._guide.begin_answer()
         events += self._guide.feed(step)
-        if step.id is not None and self._guide.plan.keep > len(self.tokens):
-            self.tokens.append(step.id)
-            self._sampler.accept(step.id)
-        self._follow_plan()
+        self._follow_plan(step.id)
         self.seconds += time.perf_counter() - start
         return events
 
-    def _follow_plan(self) -> None:
+    def _follow_plan(self, fed: int | None = None) -> None:
+        """`fed` is the token that the guide has just been given."""
         guide = self._guide
         self._plan = guide.plan
+        if fed is not None and self._plan.keep > len(self.tokens):
+            self.tokens.append(fed)
+            self._sampler.accept(fed)
         if not self._outputs and guide.abandoned is not None:
             self._outputs.append(self._output())
         if self._plan.keep < len(self.tokens):

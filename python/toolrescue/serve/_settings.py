@@ -73,8 +73,8 @@ class Settings:
     """Whether a streamed call's arguments are sent as they come."""
     reasoning_budget: int | None = None
     """The most tokens of reasoning in a turn whose request sets none. 0 turns thinking off."""
-    way_back: float = 0.9
-    """A call whose opener had a lower chance gives way to words when the grammar would overrule it."""
+    way_back: float = 0.97
+    """A call whose opener had a lower chance gives way to words if the model breaks it off, or wavers."""
     fast_forward: bool = True
     """Whether the tokens that a grammar forces are read in one step."""
     drafts: bool = True
