@@ -43,7 +43,11 @@ impl StopStrings {
 
     /// Returns what is held, since no content follows it.
     pub fn flush(&mut self) -> String {
-        std::mem::take(&mut self.held)
+        // What was held as the start of one string may hold the whole of another.
+        let len = self.find().unwrap_or(self.held.len());
+        let mut held = std::mem::take(&mut self.held);
+        held.truncate(len);
+        held
     }
 
     /// A call or reasoning has ended, so a stop string may come next without its blank space.
@@ -55,25 +59,27 @@ impl StopStrings {
         if self.follows_markup && self.may_be_stop_without_blank() {
             return 0;
         }
-        // The one that ends first is the same wherever the pieces were split.
-        let hits = self.strings.iter().enumerate().filter_map(|(index, string)| {
-            let start = self.held.find(string.as_str())?;
-            Some((start + string.len(), start, index))
-        });
-        if let Some((_, start, index)) = hits.min() {
-            self.found = Some(index);
+        if let Some(start) = self.find() {
             return start;
         }
         let may_begin = |&at: &usize| self.strings.iter().any(|string| string.starts_with(&self.held[at..]));
         self.held.char_indices().map(|(at, _)| at).find(may_begin).unwrap_or(self.held.len())
     }
 
+    /// Where a stop string begins in the held text. The one that ends first is the same however that came.
+    fn find(&mut self) -> Option<usize> {
+        let hits = self.strings.iter().enumerate().filter_map(|(index, string)| {
+            let start = self.held.find(string.as_str())?;
+            Some((start + string.len(), start, index))
+        });
+        let (_, start, index) = hits.min()?;
+        self.found = Some(index);
+        Some(start)
+    }
+
     /// Whether the held text begins as a stop string does after its blank space, or still may. Notes a hit.
     fn may_be_stop_without_blank(&mut self) -> bool {
         let words = self.held.trim_start();
-        if words.is_empty() {
-            return false;
-        }
         let rests = self.strings.iter().enumerate().filter_map(|(index, string)| {
             let rest = string.trim_start();
             (!rest.is_empty() && rest.len() < string.len()).then_some((index, rest))
@@ -97,6 +103,8 @@ mod tests {
             (["éa", ""], false, "ééb", "ééb", None),
             (["\nSeen it", "\nSeen"], true, "Seen it", "", Some("\nSeen")),
             (["\nSeen", "x"], true, "See, Seen", "See, Seen", None),
+            (["\nSeen", "x"], true, " Seen", "", Some("\nSeen")),
+            (["\nSeen it", "en"], true, "Seen", "Se", Some("en")),
         ] {
             for (cut, _) in content.char_indices() {
                 let mut stops = StopStrings::new(&strings.map(str::to_owned));

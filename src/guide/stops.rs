@@ -41,6 +41,9 @@ impl Stops {
                 continue;
             }
             self.flush(told);
+            if self.has_hit {
+                return;
+            }
             if !matches!(event, Told::Stalled(_)) {
                 self.strings.note_markup();
             }
@@ -57,6 +60,7 @@ impl Stops {
     pub fn flush(&mut self, told: &mut Vec<Told>) {
         if !self.has_hit {
             let held = self.strings.flush();
+            self.has_hit = self.found().is_some();
             self.release(held, told);
         }
     }

@@ -47,6 +47,8 @@ class Stops:
                 self._release(self._strings.read(event.text))
             elif isinstance(event, Reasoning | ToolCall | Rejected):
                 self.flush()
+                if self.found is not None:
+                    break
                 self.passed.append(event)
                 self.note_markup()
         return self.passed[start:]
