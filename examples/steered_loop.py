@@ -36,7 +36,9 @@ def steer(llama: Llama, prompt: list[int], guide: Guide) -> Iterator[Event]:
         logits[[*plan.banned, *([] if plan.may_end else [llama.token_eos()])]] = -np.inf
         token = wanted = int(logits.argmax())
         if plan.insert:
-            token = wanted = plan.insert_id or llama.tokenize(plan.insert, add_bos=False, special=True)[0]
+            # SentencePiece puts a space before a text, so the tokens of a lead go first, and are dropped.
+            lead, led = (llama.tokenize(b"\0" + text, False, True) for text in (b"", plan.insert))
+            token = wanted = plan.insert_id or led[len(lead)]
         elif masked:
             token = masked.sample(llama._ctx)
         tokens.append(token)
