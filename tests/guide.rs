@@ -118,6 +118,8 @@ fn a_token_was_overruled() {
         ("a start without its blank", DEFAULT, vec![opener(0.98), forced("{", "Sorry")], "keep 1, insert \n, greedy"),
         ("the same with a mask alone", |o| o.can_rewind = false, vec![opener(0.98), forced("{", "Sorry")], "keep 2, grammar from 0, greedy"),
         ("doubt, and other quotes", DEFAULT, vec![opener(0.1), text("\n"), forced("{\"", "{'")], "keep 3, grammar from 0, greedy"),
+        ("doubt, and a quote in another token", DEFAULT, vec![opener(0.1), text("\n"), forced("{", " {'")], "keep 3, grammar from 0, greedy"),
+        ("doubt, and no arguments", DEFAULT, vec![opener(0.1), text("\n{\"name\": \"run\", \"arguments\":"), forced(" {\"", " {}")], "keep 0, ban 7"),
         ("doubt, and words with a quote", DEFAULT, vec![opener(0.1), text("\n"), forced("{\"", "'Tis")], "keep 0, ban 7"),
         ("doubt", DEFAULT, vec![opener(0.6), forced("{", "Sorry")], "keep 0, ban 7"),
         ("doubt, with words at hand", DEFAULT, vec![opener(0.6).among(words()), forced("{", "Sorry")], "keep 0, insert No"),
@@ -157,6 +159,8 @@ fn the_model_wavers_after_its_opener() {
     let opener = || text("[TOOL_CALLS]").with_id(7).with_logprob(-0.5);
     check("mistral", vec![
         ("between tools", DEFAULT, vec![opener(), beside("run", &[("jobs", 0.4)])], GOES_ON),
+        ("between forms", DEFAULT, vec![opener(), beside("run", &[("[{\"", 0.2), ("\n", 0.2)])], GOES_ON),
+        ("toward a part of a character", DEFAULT, vec![opener(), text("run").among(vec![Step::text([0xE9, 0xA0]).with_logprob(-1.0)])], GOES_ON),
         ("toward a tool that is not offered", DEFAULT, vec![opener(), beside("run", &[("mail", 0.4)])], "keep 0, ban 7"),
     ]);
 }

@@ -7,6 +7,8 @@ use crate::Error;
 
 /// The chance of breaking a call off from which the model wavers.
 const WAVERING: f64 = 0.05;
+/// How many of the likeliest alternatives count toward that. Each is tried against the grammar.
+const WEIGHED: usize = 16;
 
 #[derive(Debug, Clone)]
 pub(super) struct Doubt {
@@ -89,23 +91,28 @@ impl Guide {
 /// Left to itself it would at times do so, and then a grammar and a greedy choice would add a call.
 fn wavers(step: &Step, begun: &[u8], offer: &Offer) -> bool {
     let chance = |other: &Step| other.logprob.map_or(0.0, f64::exp);
-    let others = || step.alternatives.iter().filter(|other| other.text != step.text);
+    let mut others: Vec<_> = step.alternatives.iter().filter(|other| other.text != step.text).collect();
+    others.sort_by(|a, b| chance(b).total_cmp(&chance(a)));
+    others.truncate(WEIGHED);
+    others.retain(|other| !is_slip(&other.text));
     // Most models are sure here, and that spares a grammar.
-    if others().map(chance).sum::<f64>() < WAVERING {
+    if others.iter().copied().map(chance).sum::<f64>() < WAVERING {
         return false;
     }
     let Some(may_follow) = offer.may_follow(&String::from_utf8_lossy(begun)) else { return false };
-    let breaks_off = |other: &&Step| other.text.is_empty() || !may_follow(&with_double_quotes(&other.text));
-    others().filter(breaks_off).map(chance).sum::<f64>() >= WAVERING
+    others.retain(|other| {
+        let text = String::from_utf8_lossy(&other.text);
+        // A part of a character may yet become one that fits.
+        text.is_empty() || !(may_follow(&text) || text.contains(char::REPLACEMENT_CHARACTER))
+    });
+    others.into_iter().map(chance).sum::<f64>() >= WAVERING
 }
 
-/// Whether the model wanted what the grammar has `taken`, but for the kind of its quotes.
-pub(super) fn is_slip(wanted: &[u8], taken: &[u8]) -> bool {
-    let meant = with_double_quotes(wanted);
-    let agree = meant.bytes().zip(taken).all(|(meant, &taken)| meant == taken);
-    agree && wanted.contains(&b'\'') && taken.contains(&b'"')
-}
-
-fn with_double_quotes(text: &[u8]) -> String {
-    String::from_utf8_lossy(text).replace('\'', "\"")
+/// Whether a model that writes `token` is still making a call, in whatever form: it is blank space, or signs
+/// that open an object or a string.
+pub(super) fn is_slip(token: &[u8]) -> bool {
+    let signs = token.trim_ascii();
+    let has_only_signs = signs.iter().all(|sign| b"[({\"':,= ".contains(sign));
+    let opens = signs.contains(&b'{') || signs.contains(&b'\'');
+    !token.is_empty() && (signs.is_empty() || has_only_signs && opens)
 }

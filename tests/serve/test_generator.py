@@ -227,10 +227,12 @@ def test_a_call_begun_in_doubt_and_broken_off_gives_way_to_words(
     assert (calls(turn), turn.content) == (([LS], "") if has_call else ([], "Words."))
 
 
+# In GLM the grammar forces the only tool's name right after the opener.
+@pytest.mark.parametrize("dialect", ["hermes", "glm"])
 @pytest.mark.parametrize(("gap", "has_call"), [(1, False), (5, True)])
-def test_a_sound_call_begun_in_doubt_gives_way_only_if_the_model_wavers(qwen_tokens, gap, has_call):
+def test_a_sound_call_in_doubt_gives_way_only_if_the_model_wavers(qwen_tokens, dialect, gap, has_call):
     words = qwen_tokens.encode(b"Words")[0]
-    with Scripted(qwen_tokens, [CALL + END, "Words." + END]) as generator:
+    with Scripted(qwen_tokens, [render(dialect, *LS) + END, "Words." + END], dialect=dialect) as generator:
 
         def hesitant(held, scripted=generator.engine.logits):
             logits = scripted(held)
@@ -241,7 +243,7 @@ def test_a_sound_call_begun_in_doubt_gives_way_only_if_the_model_wavers(qwen_tok
             return logits
 
         generator.engine.logits = hesitant
-        turn = generator.submit(ask()).result().turn
+        turn = generator.submit(ask(tools=TOOLS[:1])).result().turn
     assert (calls(turn), turn.content) == (([LS], "") if has_call else ([], "Words."))
 
 

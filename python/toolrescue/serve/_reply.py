@@ -32,6 +32,8 @@ class Reply:
         self._constraint: Constraint | None = None
         self._sampler = Sampler(task.request, task.chat.settings.call_temperature, self._vocabulary.sampling)
         self._drafter = Drafter(task.prompt, task.chat.habits)
+        self._is_grammar_fresh = False
+        """Whether the model has chosen nothing under the present grammar."""
         self._calls_from = 0
         """The token at which the grammar last began to hold."""
         self._openers = task.offer.opener_tokens if task.lazy else frozenset()
@@ -96,6 +98,7 @@ class Reply:
 
     def _mask(self, wanted: int, logits: Logits, is_careful: bool, constraint: Constraint) -> Step:
         """Return the step for `wanted`, or for the token that the grammar takes in its place."""
+        self._is_grammar_fresh = False
         is_scored = self._plan.wants_scores and not constraint.may_answer
         rivals = self._rivals(logits, constraint) if is_scored else []
         if constraint.take(wanted):
@@ -150,6 +153,9 @@ class Reply:
     def _fast_forward(self) -> list[Event]:
         constraint = self._constraint
         if constraint is None or not self.task.chat.settings.fast_forward:
+            return []
+        # Only scores show whether the model wavers after its opener.
+        if self._is_grammar_fresh and self._plan.wants_scores:
             return []
         start = time.perf_counter()
         forced = constraint.forced()
@@ -213,6 +219,7 @@ class Reply:
         begun = self.tokens if self.task.required else self._vocabulary.encode(self._guide.begun())
         if all(map(constraint.take, begun)):
             self._constraint = constraint
+            self._is_grammar_fresh = True
             self._calls_from = max(len(self.tokens) - len(begun), 0)
         else:
             self._let_go(constraint)
