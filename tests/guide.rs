@@ -119,6 +119,7 @@ fn a_token_was_overruled() {
         ("the same with a mask alone", |o| o.can_rewind = false, vec![opener(0.98), forced("{", "Sorry")], "keep 2, grammar from 0, greedy"),
         ("doubt, and other quotes", DEFAULT, vec![opener(0.1), text("\n"), forced("{\"", "{'")], "keep 3, grammar from 0, greedy"),
         ("doubt, and a quote in another token", DEFAULT, vec![opener(0.1), text("\n"), forced("{", " {'")], "keep 3, grammar from 0, greedy"),
+        ("doubt, and a stray quote", DEFAULT, vec![opener(0.1), text("\n{\"name\": \"jobs\", \"arguments\": {}"), forced("}", "\"}")], "keep 3, grammar from 0, greedy"),
         ("doubt, and no arguments", DEFAULT, vec![opener(0.1), text("\n{\"name\": \"run\", \"arguments\":"), forced(" {\"", " {}")], "keep 0, ban 7"),
         ("doubt, and words with a quote", DEFAULT, vec![opener(0.1), text("\n"), forced("{\"", "'Tis")], "keep 0, ban 7"),
         ("doubt", DEFAULT, vec![opener(0.6), forced("{", "Sorry")], "keep 0, ban 7"),

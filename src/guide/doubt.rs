@@ -116,3 +116,12 @@ pub(super) fn is_slip(token: &[u8]) -> bool {
     let opens = signs.contains(&b'{') || signs.contains(&b'\'');
     !token.is_empty() && (signs.is_empty() || has_only_signs && opens)
 }
+
+/// Whether the model `wanted` what the grammar has `taken`, but for a stray or a missing quote.
+pub(super) fn differs_by_quote(wanted: &[u8], taken: &[u8]) -> bool {
+    let bare = |token: &[u8]| -> Vec<u8> {
+        token.iter().copied().filter(|byte| !b"\"'".contains(byte) && !byte.is_ascii_whitespace()).collect()
+    };
+    let meant = bare(wanted);
+    !meant.is_empty() && meant == bare(taken)
+}

@@ -59,7 +59,7 @@ impl Guide {
             wants_words_after_call: is_after_call && !wants_further_call,
             is_in_string,
             goes_on_with_string,
-            is_slip: doubt::is_slip(&wanted.text),
+            is_slip: doubt::is_slip(&wanted.text) || doubt::differs_by_quote(&wanted.text, &step.text),
             skips_blank: self.options.can_rewind && !step.text.starts_with(&self.blank_due()),
             began_in_doubt: self.open_doubt().is_some(),
             has_way_back: self.has_way_back(),

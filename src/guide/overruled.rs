@@ -12,7 +12,7 @@ pub(super) struct Overruled {
     pub is_in_string: bool,
     /// Whether the token is more of a string that lacks an escape.
     pub goes_on_with_string: bool,
-    /// Whether the token goes on with the call in another form, as `{'` does.
+    /// Whether the token goes on with the call in another form, as `{'` does, or only errs in a quote.
     pub is_slip: bool,
     /// Whether the grammar's token leaves out blank space that the format has in a call's start.
     pub skips_blank: bool,
