@@ -20,6 +20,7 @@ __all__ = [
     "Stalled",
     "Stencil",
     "Step",
+    "StopStrings",
     "ToolCall",
     "ToolCallDelta",
     "Toolset",

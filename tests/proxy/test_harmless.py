@@ -202,6 +202,15 @@ def test_the_budget_and_the_effort_of_a_request_reach_llama_server():
     assert [run["reasoning_budget_tokens"] for run in engine.runs] == [5, 5]
 
 
+def test_the_budget_holds_where_llama_server_does_not_count():
+    thinking = {"type": "enabled", "budget_tokens": 5}
+    with steering(Llama(), f"<think>{'abcdefghij' * 9}</think>Fine.") as url:
+        answer = post(
+            url, "/messages", max_tokens=99, tools=[{"name": "f", "input_schema": {}}], thinking=thinking
+        )
+    assert 0 < len(answer.json()["content"][0]["thinking"]) <= 20
+
+
 def test_thinking_that_is_turned_off_reaches_ollama():
     with steering(engine := Ollama()) as url:
         tools = [{"name": "f", "input_schema": {}}]

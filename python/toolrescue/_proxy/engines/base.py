@@ -130,6 +130,8 @@ class Completions(ABC):
     takes_grammar: bool
     may_interrupt: bool
     """Whether to cancel a run merely to sample with more care."""
+    budget: int | None = None
+    """The request's tokens of reasoning, where the guide is to count them."""
     reasoning_field: str
 
     def __init__(

@@ -97,10 +97,10 @@ class _Completions(Completions):
         assert isinstance(self._model.engine, LlamaServer)
         self._learnt = self._model.engine.learnt(self._model)
         self._dialect = dialect
-        self._budget = asked_budget(self._chat)
+        self.budget = asked_budget(self._chat)
         self._may_reason = dialect.reasoning_markers[1] in self._model.template
         self._start = await self._render(self._chat)
-        if self._budget == 0 and is_reasoning(dialect, self._start.text):
+        if self.budget == 0 and is_reasoning(dialect, self._start.text):
             self._start = self._start.then([Token(dialect.reasoning_markers[1])])
         self.prompt = self._start.text
         self._traces = Traces(self._learnt.namesakes(self.prompt))
@@ -191,8 +191,8 @@ class _Completions(Completions):
             id_slot=slot,
         )
         # A budget that forced a token against a grammar would leave none to choose.
-        if (self._may_reason or self._budget is not None) and not run.is_in_call and not run.grammar:
-            body |= budget_fields(self._dialect, self.prompt, run.tokens, self._budget)
+        if (self._may_reason or self.budget is not None) and not run.is_in_call and not run.grammar:
+            body |= budget_fields(self._dialect, self.prompt, run.tokens, self.budget)
         return body
 
     async def complete(self, run: Run) -> AsyncGenerator[Step]:

@@ -25,6 +25,7 @@ class Steering:
 
     def guide(self) -> Guide:
         rules = self.rules
+        budget = self.completions.budget
         return Guide(
             rules.dialect,
             self.tools,
@@ -35,6 +36,8 @@ class Steering:
             parallel=not rules.is_single,
             stop=[*self.stops, *self.template_stops],
             max_tokens=min(self.limit, sys.maxsize) if self.limit and self.limit > 0 else None,
+            # A newer llama-server counts only if the reasoning begins within one completion.
+            reasoning_budget=None if budget is None else min(budget, sys.maxsize),
             can_mask=self.completions.takes_grammar,
             calibration=calibration.SHARE,
         )
