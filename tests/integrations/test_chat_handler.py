@@ -12,7 +12,7 @@ from toolrescue._eval import suite
 from toolrescue.integrations.llama_cpp import ChatHandler
 
 TOOLS = [{"type": "function", "function": each} for each in suite.read("calls").with_tools(3).tools]
-READ = [{"role": "user", "content": "Read the file src/main.rs"}]
+READ = [{"role": "user", "content": "Read the file notes.txt, and tell me what it says."}]
 
 
 @pytest.fixture(scope="module")
@@ -31,14 +31,14 @@ def test_calls_come_back_whole_and_streamed(llama):
     for (call,), choice in ((whole["message"]["tool_calls"], whole), (streamed, chunks[-1])):
         assert call["function"]["name"] == "read_file"
         assert (json.loads(call["function"]["arguments"]), choice["finish_reason"]) == (
-            {"path": "src/main.rs"},
+            {"path": "notes.txt"},
             "tool_calls",
         )
 
 
 def test_a_tool_result_is_answered_from_the_cache(llama):
     message = llama.create_chat_completion(READ, tools=TOOLS, temperature=0)["choices"][0]["message"]
-    result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "fn main() {}"}
+    result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "Buy milk."}
     answer = llama.create_chat_completion([*READ, message, result], tools=TOOLS, temperature=0, max_tokens=8)
     assert answer["choices"][0]["message"]["content"]
     assert answer["usage"]["prompt_tokens_details"]["cached_tokens"] > 250

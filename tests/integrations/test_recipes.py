@@ -17,7 +17,7 @@ TOOLS = [{"type": "function", "function": each} for each in suite.read("calls").
 TEMPLATE = (
     '{{ tools }}<tool_call>\n{"name": "{{ name }}", "arguments": {{ arguments }}}\n</tool_call><|im_start|>'
 )
-READ = [{"role": "user", "content": "Read the file src/main.rs"}]
+READ = [{"role": "user", "content": "Read the file notes.txt, and tell me what it says."}]
 
 
 @pytest.mark.parametrize(("value", "verdict"), [(["df -h"], "ok"), (["echo ", '"hi', '" > f'], "rescued")])
@@ -50,11 +50,11 @@ def test_the_launched_server_completes_a_tool_loop(launched):
     (choice,) = launched.create(messages=READ, **options).choices
     (call,) = choice.message.tool_calls
     assert (json.loads(call.function.arguments), choice.finish_reason) == (
-        {"path": "src/main.rs"},
+        {"path": "notes.txt"},
         "tool_calls",
     )
     past = {"role": "assistant", "content": None, "tool_calls": [call.model_dump()]}
-    result = {"role": "tool", "tool_call_id": call.id, "content": "fn main() {}"}
+    result = {"role": "tool", "tool_call_id": call.id, "content": "Buy milk."}
     chunks = list(launched.create(messages=[*READ, past, result], max_tokens=4, stream=True, **options))
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
     assert chunks[-1].choices[0].finish_reason == "length"
