@@ -27,10 +27,7 @@ def is_reasoning(dialect: Dialect, prompt: str) -> bool:
 
 
 def budget_fields(dialect: Dialect, prompt: str, tokens: Sequence[Token], budget: int | None) -> Document:
-    """Return the fields that make a raw completion after `tokens` keep to what is left of a budget.
-
-    With none, they let a newer server apply its own.
-    """
+    """Return the fields that make a raw completion after `tokens` keep to what is left of a budget."""
     parser = Parser(dialect, [], prompt=prompt)
     spent = 0
     for token in tokens:
