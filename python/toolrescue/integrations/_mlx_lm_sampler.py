@@ -8,7 +8,7 @@ import functools
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import mlx.core as mx
@@ -17,12 +17,10 @@ from llguidance import LLMatcher
 
 from .. import Event, Guide, Step
 from .._steering.matcher import MOST_SLOW_TOKENS, SLOW_TOKEN_SECONDS
+from .._steering.steps import RIVALS, token_step
 from ._mlx_lm_model import MlxModel
 
 log = logging.getLogger("toolrescue")
-
-_RIVALS = 16
-"""How many tokens are scored where the guide asks for that."""
 
 
 class Sampler:
@@ -36,6 +34,7 @@ class Sampler:
         """Those that the request's thread has yet to send."""
         self.error: Exception | None = None
         self.is_run_over = False
+        self._step = functools.partial(token_step, model.pieces, model.ends)
         self._compile_calls = compile_calls
         self._slow_tokens = 0
         self._matcher: LLMatcher | None = None
@@ -102,7 +101,7 @@ class Sampler:
         return self._step(wanted)
 
     def _rivals(self, logprobs: Any) -> list[Step]:
-        tokens = mx.argsort(logprobs[0])[-_RIVALS:].tolist()
+        tokens = mx.argsort(logprobs[0])[-RIVALS:].tolist()
         assert isinstance(tokens, list)
         return [self._step(token, logprob=logprobs[0, token].item()) for token in tokens]
 
@@ -118,20 +117,6 @@ class Sampler:
         if time.thread_time() - start > SLOW_TOKEN_SECONDS:
             self._slow_tokens += 1
         return is_taken
-
-    def _step(
-        self,
-        token: int,
-        *,
-        logprob: float | None = None,
-        overruled: Step | None = None,
-        alternatives: Sequence[Step] = (),
-    ) -> Step:
-        if token in self.model.ends:
-            # Stop strings and the token limit are the guide's, so nothing else ends as "stop".
-            return Step(end="stop", logprob=logprob, overruled=overruled)
-        text = self.model.pieces[token]
-        return Step(text, token, logprob=logprob, overruled=overruled, alternatives=alternatives)
 
     def _restart_grammar(self) -> None:
         self._matcher = None

@@ -1,7 +1,8 @@
 """Drives a guide with logits: it samples and masks as the plan says, and gives events."""
 
+import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from .. import Plan, Step
 from .._errors import RequestError
 from .._mend.tries import Output
+from .._steering.steps import RIVALS, token_step
 from .._types import Event
 from ._chat import Task
 from ._constraint import Constraint
@@ -19,14 +21,12 @@ from ._sampling import Logits, Sampler, likeliest
 LookAside: TypeAlias = Callable[[list[int]], Logits | None]
 """Returns the logits after other tokens, if that is cheap."""
 
-_RIVALS = 16
-"""A token's chance is taken among this many of the likeliest."""
-
 
 class Reply:
     def __init__(self, task: Task) -> None:
         self.task = task
         self._vocabulary = task.chat.tokens
+        self._step = functools.partial(token_step, self._vocabulary.pieces, self._vocabulary.ends)
         self._guide = task.guide()
         self._plan: Plan = self._guide.plan
         self._constraint: Constraint | None = None
@@ -92,7 +92,7 @@ class Reply:
             self.seconds += time.perf_counter() - start
             return step
         if plan.wants_scores and token in self._openers:
-            total = np.logaddexp.reduce(logits[likeliest(logits, _RIVALS)])
+            total = np.logaddexp.reduce(logits[likeliest(logits, RIVALS)])
             return self._step(token, logprob=float(logits[token] - total))
         return self._step(token)
 
@@ -114,25 +114,12 @@ class Reply:
 
     def _rivals(self, logits: Logits, constraint: Constraint) -> list[Step]:
         """Return the likeliest tokens, and all that may begin a tool's name here, with their chances."""
-        tokens = likeliest(logits, _RIVALS)
+        tokens = likeliest(logits, RIVALS)
         total = np.logaddexp.reduce(logits[tokens])
         # Equal logits may have brought in many more.
-        best = tokens[np.argsort(logits[tokens])[-_RIVALS:]]
+        best = tokens[np.argsort(logits[tokens])[-RIVALS:]]
         rivals = {*best.tolist(), *constraint.allowed(self.task.offer.name_tokens)}
         return [self._step(token, logprob=float(logits[token] - total)) for token in sorted(rivals)]
-
-    def _step(
-        self,
-        token: int,
-        *,
-        logprob: float | None = None,
-        overruled: Step | None = None,
-        alternatives: Sequence[Step] = (),
-    ) -> Step:
-        if token in self._vocabulary.ends:
-            return Step(end="stop", logprob=logprob, overruled=overruled)
-        text = self._vocabulary.pieces[token]
-        return Step(text, token, logprob=logprob, overruled=overruled, alternatives=alternatives)
 
     def _insert(self) -> list[Event]:
         events: list[Event] = []

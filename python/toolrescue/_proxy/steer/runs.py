@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from ... import Guide
 from ..._log import log_once
+from ..._steering.steps import RIVALS
 from ..engines import Run, Step, Token
 from .check import Check, CheckError, NoGrammarError
 from .steering import Steering
@@ -21,8 +22,6 @@ HELD_TOKENS = 8
 """The length of a run with grammar and scores. It mostly takes a call from its opener past its name."""
 MOST_SUBSTITUTES = 256
 """The likeliest tokens among which the proxy looks for one that fits, where the upstream cannot."""
-_RIVALS = 16
-"""How many tokens are scored where the model chooses."""
 _ONE_CHARACTER = "root ::= [ -~]"
 """A token that is only a part of a character would come without scores."""
 _END = Token("")
@@ -96,7 +95,7 @@ class Runs:
         is_first = self._count == 0
         run = self._run(tokens)
         if is_first and has_use_for_scores(self._guide):
-            run = replace(run, scores=_RIVALS, pause=1)
+            run = replace(run, scores=RIVALS, pause=1)
         return self._steering.completions.complete(run)
 
     def _held(
@@ -105,7 +104,7 @@ class Runs:
         """The upstream holds the call to the grammar, if there is one."""
         if grammar is None:
             return self._plain(tokens)
-        run = replace(self._run(tokens), grammar=grammar, scores=_RIVALS, pause=pause)
+        run = replace(self._run(tokens), grammar=grammar, scores=RIVALS, pause=pause)
         return _in_place_of(broken, self._steering.completions.complete(run))
 
     async def _free(self, tokens: Sequence[Token], check: Check) -> AsyncGenerator[Step]:
