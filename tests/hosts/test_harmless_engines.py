@@ -19,6 +19,8 @@ TEMPLATE = (
     "{{ c.function.arguments | tojson }}}\n</tool_call>{% endfor %}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+# A scripted model would go on from `<think>`, so the prompt's own opener is followed by a line break.
+OPENED = TEMPLATE.replace("assistant\n{% endif", "assistant\n<think>\n{% endif")
 QWEN = "RENDERER qwen3-coder\nPARSER qwen3-coder"
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
 BASH = {"name": "bash", "description": "Run it.", "parameters": SCHEMA}
@@ -87,10 +89,7 @@ def test_a_hybrid_model_outlives_restarts_and_like_requests(steering, pieces):
 
 @pytest.mark.parametrize("is_opened", [False, True], ids=["the model opens", "the prompt opens"])
 def test_a_requests_thinking_budget_holds(steering, is_opened):
-    # A scripted model would go on from `<think>`, so the prompt's own opener is followed by a line break.
-    template = (
-        TEMPLATE.replace("assistant\n{% endif", "assistant\n<think>\n{% endif") if is_opened else TEMPLATE
-    )
+    template = OPENED if is_opened else TEMPLATE
     with steering("llama-server", THINKING[is_opened:], template=template) as (url, _):
         for budget in (0, 1, 5, 100):
             answer = ask(url, thinking_budget_tokens=budget, max_tokens=80)
@@ -99,11 +98,17 @@ def test_a_requests_thinking_budget_holds(steering, is_opened):
             assert len(said(answer)["tool_calls"]) == 1
 
 
-@pytest.mark.parametrize("budget", [0, 3, 20])
-def test_the_upstreams_thinking_budget_holds(steering, budget):
-    with steering("llama-server", THINKING, "--reasoning-budget", str(budget)) as (url, _):
-        thought = said(ask(url, max_tokens=80)).get("reasoning_content") or ""
-    assert thought.split() == "".join(WORDS[:budget]).split()
+# llama-server counts the line break after a prompt's opener, and ignores a budget that this has used up.
+@pytest.mark.parametrize(
+    ("is_opened", "budget", "words"),
+    [(False, 0, 0), (False, 3, 3), (False, 20, 20), (True, 3, 2), (True, 20, 19), (True, 0, len(WORDS))],
+)
+def test_the_upstreams_thinking_budget_holds(steering, is_opened, budget, words):
+    flags = "--reasoning-budget", str(budget)
+    template = OPENED if is_opened else TEMPLATE
+    with steering("llama-server", THINKING[is_opened:], *flags, template=template) as urls:
+        ours, its = (said(ask(url, max_tokens=80)).get("reasoning_content") or "" for url in urls)
+    assert ours.split() == its.split() == "".join(WORDS[:words]).split()
 
 
 def test_a_result_that_spells_a_marker_stays_text(steering):

@@ -25,6 +25,8 @@ class Engine(FaultyUpstream):
         super().__init__()
         self.chances = {}
         """The likeliest tokens after a text, with their chances."""
+        self.default_budget = -1
+        """The `--reasoning-budget` of a llama-server that lets a request overrule it."""
         self.name, self.scripts, self.runs, self.rendered, self.knows_tools = name, [], [], [], True
         llama = {"/props": self.props, "/apply-template": self.render, "/tokenize": self.tokenize}
         ollama = {"/api/version": self.version, "/api/show": self.show, "/api/generate": self.generate}
@@ -77,6 +79,9 @@ class Engine(FaultyUpstream):
 
     async def completion(self, request):
         body = await request.json()
+        if body.get("backend_sampling"):
+            has_budget = body.get("reasoning_budget_tokens", self.default_budget) >= 0
+            return JSONResponse({"generation_settings": {"backend_sampling": not has_budget}})
         if body.get("n_predict") == 0 and not body.get("logit_bias"):
             # As b9222 does, when a model goes on with the random bytes of a decoy.
             return JSONResponse({"error": {"message": "Failed to parse input at pos 0: \ufffd"}}, 500)

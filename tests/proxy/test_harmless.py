@@ -231,6 +231,14 @@ def test_an_upstream_that_overrules_budgets_has_its_own_and_is_not_steered(scant
     assert sum("logprobs" in request for request in engine.requests) == 2
 
 
+def test_an_upstream_with_a_default_budget_is_not_steered():
+    engine = Llama()
+    engine.template += "<think></think>"
+    engine.default_budget = 512
+    with steering(engine) as url:
+        assert not is_steered(url)
+
+
 def test_a_stop_string_of_the_template_is_the_end_of_the_turn():
     engine = Llama()
     engine.template += "</assistant>"

@@ -9,6 +9,7 @@ from ..._wire.documents import Document
 from ..._wire.reader import present
 from .base import Token
 
+_Ask = Callable[[Document], Awaitable[Any]]
 _FIELDS = ("reasoning_budget_tokens", "thinking_budget_tokens")
 _TRIAL_TOKENS = 8
 _SCANT_TOKENS = 3
@@ -46,15 +47,40 @@ def _tags(dialect: Dialect) -> Document:
     return {"reasoning_budget_start_tag": opener, "reasoning_budget_end_tag": closer}
 
 
-async def has_hidden_budget(dialect: Dialect, chat: Callable[[Document], Awaitable[Any]]) -> bool:
-    """Whether the server has a `--reasoning-budget` that raw completions would escape.
+async def has_hidden_budget(dialect: Dialect, chat: _Ask, complete: _Ask) -> bool:
+    """Whether the server has a `--reasoning-budget` that raw completions would escape. No route shows it."""
+    return await _counts_by_default(dialect, complete) or await _overrules_requests(dialect, chat)
 
-    b9222 does not show the flag, but lets it overrule a request's budget. So it is asked twice for the start
-    of an answer, with a scant budget and with an ample one.
+
+async def _counts_by_default(dialect: Dialect, complete: _Ask) -> bool:
+    """A newer server takes the flag as a request's default, but cannot count from an opener in a raw prompt.
+
+    It gives up sampling on the device for a request that has a budget, and says so.
+    """
+
+    async def has_budget(**fields: int) -> bool:
+        request = {
+            "prompt": _new_question(),
+            "n_predict": 1,
+            # b9222 fails on a token that is not UTF-8.
+            "logit_bias": [["a", 1000]],
+            "backend_sampling": True,
+            # With scores it is never really done, which would make the server plan its graph again.
+            "n_probs": 1,
+        }
+        answer = await complete(request | _tags(dialect) | fields)
+        return (answer.get("generation_settings") or {}).get("backend_sampling") is False
+
+    return await has_budget() and not await has_budget(reasoning_budget_tokens=-1)
+
+
+async def _overrules_requests(dialect: Dialect, chat: _Ask) -> bool:
+    """b9222 lets the flag overrule a request's budget.
+
+    So it is asked twice for the start of an answer, with a scant budget and with an ample one.
     """
     request = {
-        # No slot may hold this prompt already.
-        "messages": [{"role": "user", "content": f"Is {secrets.randbits(32)} a prime number?"}],
+        "messages": [{"role": "user", "content": _new_question()}],
         "chat_template_kwargs": {"enable_thinking": True},
         "cache_prompt": False,
         "max_tokens": _TRIAL_TOKENS,
@@ -75,3 +101,8 @@ async def has_hidden_budget(dialect: Dialect, chat: Callable[[Document], Awaitab
         # It has not thought for long enough to show anything.
         return False
     return bool(scant["message"] == message)
+
+
+def _new_question() -> str:
+    """No slot may hold a trial's prompt already."""
+    return f"Is {secrets.randbits(32)} a prime number?"

@@ -1,6 +1,7 @@
 """llama.cpp's server."""
 
 import contextlib
+import functools
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -113,11 +114,10 @@ class _Completions(Completions):
             raise RequestError("the upstream has a --reasoning-budget, which only its chat routes apply")
 
     async def _has_hidden_budget(self) -> bool:
-        async def chat(request: Document) -> Any:
-            return await self._ask_model(CHAT.paths[0], request)
-
         if self._learnt.has_hidden_budget is None:
-            self._learnt.has_hidden_budget = await has_hidden_budget(self._dialect, chat)
+            chat = functools.partial(self._ask_model, CHAT.paths[0])
+            complete = functools.partial(self._ask_model, "/completion")
+            self._learnt.has_hidden_budget = await has_hidden_budget(self._dialect, chat, complete)
         return self._learnt.has_hidden_budget
 
     async def _ask_model(self, path: str, body: Document) -> Any:
