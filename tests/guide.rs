@@ -106,6 +106,8 @@ fn check(dialect: &str, rows: Vec<Row>) {
 #[rustfmt::skip]
 fn a_token_was_overruled() {
     let words = || vec![opener(0.6), text("No").with_logprob(-1.0)];
+    let half_and_words = || [words(), vec![Step::text([0xF0, 0x9F]).with_logprob(-0.9)]].concat();
+    let before_point = || text(&format!("{TO_VALUE}ls\", \"n\": 1"));
     let before_closers = || text(CALL.strip_suffix("}\n</tool_call>").unwrap());
     check("hermes", vec![
         ("words after a call", DEFAULT, vec![text(TO_VALUE), text(REST), forced("<tool_call>", "Done")], r#"ok "" [{"cmd":"ls"}]"#),
@@ -114,6 +116,11 @@ fn a_token_was_overruled() {
         ("a raw line break", DEFAULT, vec![text(TO_VALUE), forced("\"", "a\n")], "keep 1, insert a\n, greedy"),
         ("text after a quote", DEFAULT, vec![text(TO_VALUE), text("echo \""), forced("}", "hi")], "keep 2, insert hi, greedy"),
         ("a wrong key", DEFAULT, vec![text("<tool_call>"), text("{\""), forced("name", "tool")], "keep 3, grammar from 0, greedy"),
+        ("a quote that the value would lose", DEFAULT, vec![text(TO_VALUE), text("grep"), forced(" <", " \"<")], "keep 2, insert  \"<, greedy"),
+        ("an empty pair of quotes", DEFAULT, vec![text(TO_VALUE), text("git -m"), forced(" \"", " \"\"")], "keep 2, insert  \"\", greedy"),
+        ("a closing quote twice", DEFAULT, vec![text(TO_VALUE), text("ls"), forced("\"", "\"\"")], "keep 3, grammar from 0, greedy"),
+        ("a digit for a point", DEFAULT, vec![before_point(), forced("5", ".")], "keep 1, insert ., greedy"),
+        ("a closer for a point", DEFAULT, vec![before_point(), forced("}}", ".")], "keep 2, grammar from 0, greedy"),
         ("a sure opener", DEFAULT, vec![opener(0.98), forced("\n", "Sorry")], "keep 2, grammar from 0, greedy"),
         ("a start without its blank", DEFAULT, vec![opener(0.98), forced("{", "Sorry")], "keep 1, insert \n, greedy"),
         ("the same with a mask alone", |o| o.can_rewind = false, vec![opener(0.98), forced("{", "Sorry")], "keep 2, grammar from 0, greedy"),
@@ -124,6 +131,7 @@ fn a_token_was_overruled() {
         ("doubt, and words with a quote", DEFAULT, vec![opener(0.1), text("\n"), forced("{\"", "'Tis")], "keep 0, ban 7"),
         ("doubt", DEFAULT, vec![opener(0.6), forced("{", "Sorry")], "keep 0, ban 7"),
         ("doubt, with words at hand", DEFAULT, vec![opener(0.6).among(words()), forced("{", "Sorry")], "keep 0, insert No"),
+        ("doubt, and half a character", DEFAULT, vec![opener(0.6).among(half_and_words()), forced("{", "I")], "keep 1, insert I, greedy"),
         ("doubt again", DEFAULT, vec![opener(0.6), forced("{", "I"), opener(0.6), forced("{", "I")], "keep 1, insert I, greedy"),
         ("no way back", |o| o.way_back = 0.0, vec![opener(0.6), forced("\n", "Sorry")], "keep 2, grammar from 0, greedy"),
         ("a required call", |o| o.required = true, vec![opener(0.6), forced("{", "")], "keep 2, grammar from 0, greedy"),
@@ -151,7 +159,8 @@ fn the_model_wavers_after_its_opener() {
         ("hardly", DEFAULT, vec![opener(0.1), beside("\n", &[("\n", 0.97), ("Sorry", 0.03)])], GOES_ON),
         ("between ways to go on", DEFAULT, vec![opener(0.6), beside("\n", &[("{\"", 0.3), ("{'", 0.3)])], GOES_ON),
         ("after a sure opener", DEFAULT, vec![opener(0.98), wavering()], GOES_ON),
-        ("only later", DEFAULT, vec![opener(0.6), text("\n"), beside("{", &[("Sorry", 0.2)])], "keep 3, grammar from 0, greedy"),
+        ("after blank space", DEFAULT, vec![opener(0.6), text("\n"), beside("{", &[("Sorry", 0.2)])], "keep 0, ban 7"),
+        ("only later", DEFAULT, vec![opener(0.6), text("\n{"), beside("\"", &[("Sorry", 0.2)])], "keep 3, grammar from 0, greedy"),
         ("a second time", DEFAULT, vec![opener(0.6), wavering(), opener(0.6), wavering()], GOES_ON),
         ("with no way back", |o| o.way_back = 0.0, vec![opener(0.6), wavering()], GOES_ON),
         ("with a mask alone", |o| o.can_rewind = false, vec![opener(0.6), wavering()], GOES_ON),

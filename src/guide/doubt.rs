@@ -18,7 +18,7 @@ pub(super) struct Doubt {
     pub words: Option<Step>,
     /// Whether the opener can be avoided: by those words, or else by a ban of its id.
     pub is_avoidable: bool,
-    /// Whether a step has been made under the call's grammar.
+    /// Whether more than blank space has been written under the call's grammar.
     pub has_gone_on: bool,
 }
 
@@ -31,10 +31,16 @@ impl Doubt {
         let is_words = |other: &&Step| !other.text.trim_ascii().is_empty() && !trail.may_open(&other.text);
         let score = |step: &Step| step.logprob.unwrap_or(f64::NEG_INFINITY);
         let candidates = opener.alternatives.iter().rev().filter(is_words);
-        let words = candidates.max_by(|a, b| score(a).total_cmp(&score(b))).cloned();
+        let likeliest = candidates.max_by(|a, b| score(a).total_cmp(&score(b)));
+        // Few engines can be given a part of a character.
+        let words = likeliest.filter(|words| !has_part_of_character(&words.text)).cloned();
         let can_ban = opener.alternatives.is_empty() && opener.id.is_some();
         Some(Self { at: trail.len(), is_avoidable: words.is_some() || can_ban, words, has_gone_on: false })
     }
+}
+
+fn has_part_of_character(token: &[u8]) -> bool {
+    String::from_utf8_lossy(token).contains(char::REPLACEMENT_CHARACTER)
 }
 
 impl Guide {
@@ -53,7 +59,7 @@ impl Guide {
         can_go_back && self.open_doubt().is_some_and(|doubt| doubt.is_avoidable)
     }
 
-    /// Whether the next step is the first of a call that could be taken back.
+    /// Whether the next step may be the first, after blank space, of a call that could be taken back.
     pub(super) fn may_waver(&self) -> bool {
         self.has_way_back() && !self.must_call() && self.open_doubt().is_some_and(|doubt| !doubt.has_gone_on)
     }
@@ -65,7 +71,7 @@ impl Guide {
             return Ok(true);
         }
         if let Some(doubt) = &mut self.doubt {
-            doubt.has_gone_on = true;
+            doubt.has_gone_on |= !step.text.trim_ascii().is_empty();
         }
         Ok(false)
     }
@@ -103,7 +109,7 @@ fn wavers(step: &Step, begun: &[u8], offer: &Offer) -> bool {
     others.retain(|other| {
         let text = String::from_utf8_lossy(&other.text);
         // A part of a character may yet become one that fits.
-        text.is_empty() || !(may_follow(&text) || text.contains(char::REPLACEMENT_CHARACTER))
+        text.is_empty() || !(may_follow(&text) || has_part_of_character(&other.text))
     });
     others.into_iter().map(chance).sum::<f64>() >= WAVERING
 }
@@ -122,6 +128,7 @@ pub(super) fn differs_by_quote(wanted: &[u8], taken: &[u8]) -> bool {
     let bare = |token: &[u8]| -> Vec<u8> {
         token.iter().copied().filter(|byte| !b"\"'".contains(byte) && !byte.is_ascii_whitespace()).collect()
     };
+    let has_quote = wanted.iter().chain(taken).any(|byte| b"\"'".contains(byte));
     let meant = bare(wanted);
-    !meant.is_empty() && meant == bare(taken)
+    has_quote && !meant.is_empty() && meant == bare(taken)
 }

@@ -38,10 +38,14 @@ impl Guide {
         let is_in_string = self.trail.is_in_string();
         let goes_on_with_string = match self.trail.edge {
             _ if wants_to_end => false,
-            _ if is_in_string => strings::goes_on(&wanted.text),
+            _ if is_in_string => {
+                strings::goes_on(&wanted.text) || strings::loses_quote(&wanted.text, &step.text)
+            }
             Some(edge) => strings::goes_on(&[&[edge], &wanted.text[..]].concat()),
             None => false,
         };
+        let is_digit = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_digit);
+        let is_in_number = !is_in_string && is_digit(self.trail.output.last());
         let is_between_calls = self.progress.has_called && self.trail.state() == State::Content;
         let is_after_call = is_between_calls || self.trail.is_after_whole_call();
         let wants_further_call = self.options.parallel && self.trail.may_open(&wanted.text);
@@ -59,6 +63,7 @@ impl Guide {
             wants_words_after_call: is_after_call && !wants_further_call,
             is_in_string,
             goes_on_with_string,
+            adds_digit: is_in_number && is_digit(step.text.first()) && !is_digit(wanted.text.first()),
             is_slip: doubt::is_slip(&wanted.text) || doubt::differs_by_quote(&wanted.text, &step.text),
             skips_blank: self.options.can_rewind && !step.text.starts_with(&self.blank_due()),
             began_in_doubt: self.open_doubt().is_some(),

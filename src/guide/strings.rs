@@ -15,6 +15,13 @@ pub(super) fn goes_on(text: &[u8]) -> bool {
     (first_quote..text.len()).any(|at| text[at] == b'"' && is_more_text(&text[at + 1..]))
 }
 
+/// Whether the grammar would take a quote out of a value, by writing `taken` inside a string for `wanted`.
+pub(super) fn loses_quote(wanted: &[u8], taken: &[u8]) -> bool {
+    // As in `-m ""`. After any other sign, the pair is a closing quote that was written twice.
+    let has_empty_pair = wanted.windows(3).any(|signs| matches!(signs, [b' ' | b'=' | b'(', b'"', b'"']));
+    has_empty_pair || wanted.contains(&b'"') && !taken.contains(&b'"')
+}
+
 fn is_more_text(after_quote: &[u8]) -> bool {
     let spaces = after_quote.iter().take_while(|byte| b" \t".contains(byte)).count();
     match after_quote.get(spaces) {

@@ -111,6 +111,14 @@ def test_the_upstreams_thinking_budget_holds(steering, is_opened, budget, words)
     assert ours.split() == its.split() == "".join(WORDS[:words]).split()
 
 
+@pytest.mark.parametrize("flags", [[], ["--reasoning-format", "none"]], ids=["parsed", "left as text"])
+@pytest.mark.parametrize("pieces", [THINKING, ["<think>", "Hm.", "</think>", *CALL]], ids=["long", "brief"])
+def test_only_an_upstream_with_a_budget_is_not_steered(steering, pieces, flags):
+    for budget in (-1, 20):
+        with steering("llama-server", pieces, "--reasoning-budget", str(budget), *flags) as (url, _):
+            assert is_steered(ask(url, max_tokens=80)) == (budget < 0)
+
+
 def test_a_result_that_spells_a_marker_stays_text(steering):
     with steering("llama-server", CALL) as (url, _):
         plain = ask(url, messages=after_result("a"))["usage"]["prompt_tokens"]

@@ -25,8 +25,8 @@ class Engine(FaultyUpstream):
         super().__init__()
         self.chances = {}
         """The likeliest tokens after a text, with their chances."""
-        self.default_budget = -1
-        """The `--reasoning-budget` of a llama-server that lets a request overrule it."""
+        self.has_budget = None
+        """Whether it has a `--reasoning-budget`, if it is new enough to give that away."""
         self.name, self.scripts, self.runs, self.rendered, self.knows_tools = name, [], [], [], True
         llama = {"/props": self.props, "/apply-template": self.render, "/tokenize": self.tokenize}
         ollama = {"/api/version": self.version, "/api/show": self.show, "/api/generate": self.generate}
@@ -55,6 +55,9 @@ class Engine(FaultyUpstream):
 
     async def answer(self, request):
         body = await request.json()
+        if body.get("verbose"):
+            settings = {"generation_settings": {"backend_sampling": not self.has_budget}}
+            return JSONResponse({} if self.has_budget is None else {"__verbose": settings})
         if body.get("_debug_render_only") and {"role": "user", "content": CANARY} not in body["messages"]:
             return await self.render(request)
         return await super().answer(request)
@@ -79,9 +82,6 @@ class Engine(FaultyUpstream):
 
     async def completion(self, request):
         body = await request.json()
-        if body.get("backend_sampling"):
-            has_budget = body.get("reasoning_budget_tokens", self.default_budget) >= 0
-            return JSONResponse({"generation_settings": {"backend_sampling": not has_budget}})
         if body.get("n_predict") == 0 and not body.get("logit_bias"):
             # As b9222 does, when a model goes on with the random bytes of a decoy.
             return JSONResponse({"error": {"message": "Failed to parse input at pos 0: \ufffd"}}, 500)

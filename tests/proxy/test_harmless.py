@@ -218,25 +218,23 @@ def test_thinking_that_is_turned_off_reaches_ollama():
     assert engine.rendered[0]["reasoning_effort"] == "none"
 
 
-@pytest.mark.parametrize(
-    ("scant", "finish", "expected"),
-    [("a b", "length", True), ("a b c d", "length", False), ("a b c d", "stop", True)],
-)
-def test_an_upstream_that_overrules_budgets_has_its_own_and_is_not_steered(scant, finish, expected):
+@pytest.mark.parametrize(("scant", "expected"), [("a b", True), ("a b c d", False)])
+def test_an_upstream_that_overrules_budgets_has_its_own_and_is_not_steered(scant, expected):
     engine = Llama()
     engine.template += "<think></think>"
     with steering(engine) as url:
-        engine.answers[:0] = [{"reasoning_content": text, "finish": finish} for text in (scant, "a b c d")]
+        engine.answers[:0] = [{"reasoning_content": text, "finish": "length"} for text in (scant, "a b c d")]
         assert [is_steered(url), is_steered(url)] == [expected] * 2
     assert sum("logprobs" in request for request in engine.requests) == 2
 
 
-def test_an_upstream_with_a_default_budget_is_not_steered():
+@pytest.mark.parametrize("has_budget", [False, True])
+def test_a_newer_upstream_gives_its_budget_away(has_budget):
     engine = Llama()
     engine.template += "<think></think>"
-    engine.default_budget = 512
+    engine.has_budget = has_budget
     with steering(engine) as url:
-        assert not is_steered(url)
+        assert is_steered(url) != has_budget
 
 
 def test_a_stop_string_of_the_template_is_the_end_of_the_turn():

@@ -33,7 +33,7 @@ class Reply:
         self._sampler = Sampler(task.request, task.chat.settings.call_temperature, self._vocabulary.sampling)
         self._drafter = Drafter(task.prompt, task.chat.habits)
         self._is_grammar_fresh = False
-        """Whether the model has chosen nothing under the present grammar."""
+        """Whether the model has chosen nothing but blank space under the present grammar."""
         self._calls_from = 0
         """The token at which the grammar last began to hold."""
         self._openers = task.offer.opener_tokens if task.lazy else frozenset()
@@ -89,6 +89,8 @@ class Reply:
         if self._constraint is not None:
             start = time.perf_counter()
             step = self._mask(token, logits, is_careful, self._constraint)
+            if self._is_grammar_fresh:
+                self._is_grammar_fresh = not step.text.strip()
             self.seconds += time.perf_counter() - start
             return step
         if plan.wants_scores and token in self._openers:
@@ -98,7 +100,6 @@ class Reply:
 
     def _mask(self, wanted: int, logits: Logits, is_careful: bool, constraint: Constraint) -> Step:
         """Return the step for `wanted`, or for the token that the grammar takes in its place."""
-        self._is_grammar_fresh = False
         is_scored = self._plan.wants_scores and not constraint.may_answer
         rivals = self._rivals(logits, constraint) if is_scored else []
         if constraint.take(wanted):

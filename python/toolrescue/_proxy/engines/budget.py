@@ -1,15 +1,17 @@
 """Thinking budgets, which llama-server applies by itself only on its chat routes."""
 
+import math
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from ..._native import Dialect, Parser
+from ..._wire import CHAT
 from ..._wire.documents import Document
 from ..._wire.reader import present
 from .base import Token
 
-_Ask = Callable[[Document], Awaitable[Any]]
+_Ask = Callable[[str, Document], Awaitable[Any]]
 _FIELDS = ("reasoning_budget_tokens", "thinking_budget_tokens")
 _TRIAL_TOKENS = 8
 _SCANT_TOKENS = 3
@@ -18,8 +20,8 @@ _SCANT_TOKENS = 3
 
 def asked_budget(chat: Document) -> int | None:
     for field in _FIELDS:
-        if isinstance(budget := chat.get(field), int) and budget >= 0:
-            return budget
+        if isinstance(budget := chat.get(field), int | float) and 0 <= budget < math.inf:
+            return int(budget)
     return None
 
 
@@ -47,62 +49,43 @@ def _tags(dialect: Dialect) -> Document:
     return {"reasoning_budget_start_tag": opener, "reasoning_budget_end_tag": closer}
 
 
-async def has_hidden_budget(dialect: Dialect, chat: _Ask, complete: _Ask) -> bool:
+async def has_hidden_budget(dialect: Dialect, ask: _Ask) -> bool:
     """Whether the server has a `--reasoning-budget` that raw completions would escape. No route shows it."""
-    return await _counts_by_default(dialect, complete) or await _overrules_requests(dialect, chat)
-
-
-async def _counts_by_default(dialect: Dialect, complete: _Ask) -> bool:
-    """A newer server takes the flag as a request's default, but cannot count from an opener in a raw prompt.
-
-    It gives up sampling on the device for a request that has a budget, and says so.
-    """
-
-    async def has_budget(**fields: int) -> bool:
-        request = {
-            "prompt": _new_question(),
-            "n_predict": 1,
-            # b9222 fails on a token that is not UTF-8.
-            "logit_bias": [["a", 1000]],
-            "backend_sampling": True,
-            # With scores it is never really done, which would make the server plan its graph again.
-            "n_probs": 1,
-        }
-        answer = await complete(request | _tags(dialect) | fields)
-        return (answer.get("generation_settings") or {}).get("backend_sampling") is False
-
-    return await has_budget() and not await has_budget(reasoning_budget_tokens=-1)
-
-
-async def _overrules_requests(dialect: Dialect, chat: _Ask) -> bool:
-    """b9222 lets the flag overrule a request's budget.
-
-    So it is asked twice for the start of an answer, with a scant budget and with an ample one.
-    """
-    request = {
-        "messages": [{"role": "user", "content": _new_question()}],
-        "chat_template_kwargs": {"enable_thinking": True},
+    question = {
+        # No slot may hold this prompt already.
+        "messages": [{"role": "user", "content": f"Is {secrets.randbits(32)} a prime number?"}],
+        "chat_template_kwargs": {"enable_thinking": True, "thinking": True},
         "cache_prompt": False,
-        "max_tokens": _TRIAL_TOKENS,
         "samplers": ["temperature"],
         "temperature": 0,
         "logprobs": True,
         "top_logprobs": 1,
     }
-    # The tags serve a template whose reasoning the server cannot limit by itself.
-    (scant,) = (await chat(request | _tags(dialect) | dict.fromkeys(_FIELDS, _SCANT_TOKENS)))["choices"]
-    (ample,) = (await chat(request | dict.fromkeys(_FIELDS, 2 * _TRIAL_TOKENS)))["choices"]
-    places = (ample.get("logprobs") or {}).get("content") or ()
-    if any(place["id"] != place["top_logprobs"][0]["id"] for place in places if place["top_logprobs"]):
-        # Only a budget that has run out forces a token.
-        return True
-    message = ample["message"]
-    if ample["finish_reason"] != "length" or message.get("content") or not message.get("reasoning_content"):
-        # It has not thought for long enough to show anything.
-        return False
-    return bool(scant["message"] == message)
+    # A newer server says that it has given up sampling on the device, as it does for any budget.
+    # With scores it would not have done so anyway, so it need not plan its graph again.
+    answer = await ask(CHAT.paths[0], question | {"max_tokens": 1, "backend_sampling": True, "verbose": True})
+    match answer:
+        case {"__verbose": {"generation_settings": {"backend_sampling": bool(is_granted)}}}:
+            return not is_granted
+    return await _overrules_requests(dialect, ask, question)
 
 
-def _new_question() -> str:
-    """No slot may hold a trial's prompt already."""
-    return f"Is {secrets.randbits(32)} a prime number?"
+async def _overrules_requests(dialect: Dialect, ask: _Ask, question: Document) -> bool:
+    """b9222 lets the flag overrule a request's budget. So it is asked with a scant and an ample one."""
+    opener, closer = dialect.reasoning_markers
+    closers = (await ask("/tokenize", {"content": closer, "with_pieces": True}))["tokens"]
+    # So the model cannot stop thinking by itself, and only a budget that has run out closes its reasoning.
+    closing = closers[0].get("id")
+    request = question | {"max_tokens": _TRIAL_TOKENS, "ignore_eos": True, "logit_bias": [[closing, -1000]]}
+
+    async def answer(budget: int) -> tuple[Document, bool]:
+        # The tags serve a template whose reasoning the server cannot limit by itself.
+        fields = dict.fromkeys(_FIELDS, budget) | _tags(dialect)
+        (choice,) = (await ask(CHAT.paths[0], request | fields))["choices"]
+        places = (choice.get("logprobs") or {}).get("content") or ()
+        return choice["message"], any(place["id"] == closing for place in places)
+
+    scant, _ = await answer(_SCANT_TOKENS)
+    ample, is_closed = await answer(2 * _TRIAL_TOKENS)
+    has_thought = ample.get("reasoning_content") or opener in (ample.get("content") or "")
+    return is_closed or bool(has_thought and scant == ample)

@@ -1,7 +1,7 @@
 """llama.cpp's server."""
 
+import asyncio
 import contextlib
-import functools
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -62,6 +62,8 @@ class _Learnt:
         default_factory=lambda: Recent(_MOST_CALIBRATIONS)
     )
     has_hidden_budget: bool | None = None
+    trial: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held by the one request that finds that out."""
 
     def namesakes(self, prompt: str) -> Namesakes:
         key = digest(prompt)
@@ -114,10 +116,9 @@ class _Completions(Completions):
             raise RequestError("the upstream has a --reasoning-budget, which only its chat routes apply")
 
     async def _has_hidden_budget(self) -> bool:
-        if self._learnt.has_hidden_budget is None:
-            chat = functools.partial(self._ask_model, CHAT.paths[0])
-            complete = functools.partial(self._ask_model, "/completion")
-            self._learnt.has_hidden_budget = await has_hidden_budget(self._dialect, chat, complete)
+        async with self._learnt.trial:
+            if self._learnt.has_hidden_budget is None:
+                self._learnt.has_hidden_budget = await has_hidden_budget(self._dialect, self._ask_model)
         return self._learnt.has_hidden_budget
 
     async def _ask_model(self, path: str, body: Document) -> Any:
