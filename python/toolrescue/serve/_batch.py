@@ -17,7 +17,8 @@ def prompt_piece(left: int, room: int) -> int:
         return left
     if left < room + _TILE and left >= 2 * _TILE:
         return left - _TILE
-    return room
+    # A part of a tile costs as much as a whole one.
+    return room - room % _TILE or room
 
 
 def worthwhile(drafts: Mapping[int, Sequence[Guess]], sure: int, most: int) -> dict[int, list[int]]:

@@ -19,6 +19,7 @@ from . import _offer
 from ._answer import answer_grammar
 from ._constraint import Constraint
 from ._habits import Habits
+from ._odds import Odds
 from ._offer import Offer, Offers
 from ._prompt import Prompt, Prompter
 from ._request import Request, validate
@@ -68,6 +69,7 @@ class ChatModel:
         self.end_tokens = tokens.ends | {ids[0] for ids in markers if len(ids) == 1}
         """Those that end a turn, whether or not the model flags them."""
         self.habits = Habits()
+        self.odds = Odds()
         self._offers = Offers(self.dialect, tokens)
 
     def prepare(self, body: Mapping[str, Any]) -> "Task":

@@ -17,7 +17,8 @@ GPU_STEP = 1024
 WINDOW_STEP = 512
 # From 64 tokens on, llama.cpp computes attention with another kernel.
 REPRODUCIBLE_STEP = 56
-MOST_DRAFTED = 12
+# With the token before them that is 16, for which a CPU's matrix products have their fastest kernel.
+MOST_DRAFTED = 15
 _MOST_SEQUENCES = 256
 _PADDING = 256
 _BFLOAT16 = 30

@@ -1,18 +1,21 @@
 """Guesses a turn's next tokens, so that one step of the model can confirm several.
 
-A model copies names and values from its prompt, and has habits in the markup around them.
+A model copies names and values from its prompt, has habits in the markup around them, and mostly writes a
+tool's keys in their order. Each of those gives a hint, and the hints for one token make a guess.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ._constraint import Constraint
 from ._habits import Habits
+from ._keys import Keys
+from ._odds import Odds
 
-# After a match of this many tokens, the chance that the text goes on as it did there.
-_COPY_CHANCES = ((8, 0.9), (3, 0.7), (1, 0.35))
-_LONGEST_MATCH = _COPY_CHANCES[0][0]
-_AGREED_CHANCE = 0.97
+# The lengths of a match, each with the log odds that the text goes on as it did there.
+_MATCHES = ((1, -0.6), (2, 0.0), (3, 0.8), (8, 2.2))
+_LONGEST_MATCH = _MATCHES[-1][0]
 _LEAST_CHANCE = 0.3
 
 
@@ -21,73 +24,120 @@ class Guess(NamedTuple):
     chance: float
 
 
+class _Hint(NamedTuple):
+    token: int
+    source: str
+    strength: int
+    log_odds: float
+    """Before anything has been learnt."""
+
+
+class _Bet(NamedTuple):
+    """A token that may come next, and what is to be learnt from whether it does."""
+
+    chance: float
+    token: int
+    traits: list[Hashable]
+
+
 class Drafter:
-    def __init__(self, prompt: Sequence[int], habits: Habits) -> None:
-        self._prompt = prompt
+    def __init__(self, prompt: Sequence[int], keys: Keys, habits: Habits, odds: Odds) -> None:
+        self._prompt_tokens = prompt
+        self._keys = keys
         self._habits = habits
-        self._text = ""
+        self._odds = odds
+        self._prompt = ""
+        self._turn = ""
         """One character for each token, so that `str.rfind` can search them."""
+        self._bets: list[list[_Bet]] = []
+        """For each place after the turn so far, with the likeliest first."""
 
     def draft(self, tokens: Sequence[int], constraint: Constraint | None, most: int) -> list[Guess]:
         """Return what may follow `tokens`, which have grown since the last time or been `reset`.
 
         A guess's chance is that of all guesses up to it. The constraint is left where it was.
         """
-        self._text = self._text or "".join(map(chr, self._prompt))
-        self._text += "".join(map(chr, tokens[len(self._text) - len(self._prompt) :]))
-        end = self._text[-_LONGEST_MATCH:]
+        self._prompt = self._prompt or "".join(map(chr, self._prompt_tokens))
+        self.learn(tokens)
+        turn = self._turn
         draft: list[Guess] = []
         chance = 1.0
-        while len(draft) < most:
-            guess = self._guess(end, constraint, is_first=not draft)
-            if guess is None or chance * guess.chance < _LEAST_CHANCE:
+        while len(draft) < most and (bets := self._bets_after(turn, constraint, is_first=not draft)):
+            self._bets.append(bets)
+            best = bets[0]
+            chance *= best.chance
+            if chance < _LEAST_CHANCE or (constraint is not None and not constraint.suppose(best.token)):
                 break
-            if constraint is not None and not constraint.suppose(guess.token):
-                break
-            chance *= guess.chance
-            draft.append(Guess(guess.token, chance))
-            end += chr(guess.token)
+            draft.append(Guess(best.token, chance))
+            turn += chr(best.token)
         if constraint is not None and draft:
             constraint.take_back(len(draft))
         return draft
 
-    def reset(self) -> None:
-        self._text = ""
-
-    def _guess(self, end: str, constraint: Constraint | None, is_first: bool) -> Guess | None:
-        copied = self._copied(end)
-        if constraint is None:
-            return copied
-        # What was forced before the first has been read already.
-        if not is_first and (forced := constraint.forced()):
-            return Guess(forced[0], 1.0)
-        usual = self._usual(end, constraint)
-        if copied is None or not constraint.allows(copied.token):
-            return usual
-        if usual is None:
-            return copied
-        if usual.token == copied.token:
-            return Guess(usual.token, _AGREED_CHANCE)
-        return usual if usual.chance > copied.chance else copied
-
-    def _copied(self, end: str) -> Guess | None:
-        """Return what followed the longest match of the last tokens."""
-        guess = None
-        for length, chance in reversed(_COPY_CHANCES):
-            match = end[-length:]
-            at = self._text.rfind(match, 0, -1)
-            if at < 0:
+    def learn(self, tokens: Sequence[int]) -> None:
+        """Settle the bets on the turn's new tokens."""
+        new = tokens[len(self._turn) :]
+        for token, bets in zip(new, self._bets, strict=False):
+            for bet in bets:
+                self._odds.learn(bet.traits, bet.chance, bet.token == token)
+            if token != bets[0].token:
                 break
-            guess = Guess(ord(self._text[at + len(match)]), chance)
-        return guess
+        self._bets = []
+        self._turn += "".join(map(chr, new))
 
-    def _usual(self, end: str, constraint: Constraint) -> Guess | None:
-        followers = self._habits.followers(end[-2:])
+    def reset(self) -> None:
+        self._turn = ""
+        self._bets = []
+
+    def _bets_after(self, turn: str, constraint: Constraint | None, is_first: bool) -> list[_Bet]:
+        # What was forced before the first has been read already.
+        if constraint is not None and not is_first and (forced := constraint.forced()):
+            return [_Bet(1.0, forced[0], [])]
+        end = turn[-_LONGEST_MATCH:]
+        hints: dict[int, list[_Hint]] = {}
+        for hint in filter(None, self._hints(turn, end, constraint)):
+            hints.setdefault(hint.token, []).append(hint)
+        is_free = constraint is None
+        fitting = [token for token in hints if constraint is None or constraint.allows(token)]
+        return sorted((self._bet(hints[token], end, is_free) for token in fitting), reverse=True)
+
+    def _hints(self, turn: str, end: str, constraint: Constraint | None) -> Iterator[_Hint | None]:
+        yield _copied(end, self._prompt, "prompt")
+        yield _copied(end, turn, "turn")
+        yield self._usual(end, constraint)
+        if constraint is not None:
+            yield self._next_key(turn, constraint)
+
+    def _bet(self, hints: list[_Hint], end: str, is_free: bool) -> _Bet:
+        token = hints[0].token
+        traits: list[Hashable] = [(is_free, token)]
+        for hint in hints:
+            # The last two tokens tell a value's start, where little is copied, from markup.
+            traits += [(is_free, hint.source, hint.strength), (is_free, hint.source, end[-2:])]
+        return _Bet(self._odds.chance(max(hint.log_odds for hint in hints), traits), token, traits)
+
+    def _usual(self, end: str, constraint: Constraint | None) -> _Hint | None:
+        followers: Sequence[int] = self._habits.followers(end[-2:])
+        if followers and constraint is not None:
+            allowed = constraint.allowed(list(set(followers)))
+            followers = [token for token in followers if token in allowed]
         if not followers:
             return None
-        allowed = constraint.allowed(list(set(followers)))
-        fitting = [token for token in followers if token in allowed]
-        if not fitting:
-            return None
-        token = max(fitting, key=fitting.count)
-        return Guess(token, fitting.count(token) / (len(fitting) + 0.5))
+        token = max(followers, key=followers.count)
+        count = followers.count(token)
+        return _Hint(token, "habit", min(count, 3), math.log(count / (len(followers) - count + 0.5)))
+
+    def _next_key(self, turn: str, constraint: Constraint) -> _Hint | None:
+        allowed = constraint.allowed(self._keys.after(turn))
+        return _Hint(allowed[0], "key", min(len(allowed), 3), 0.0) if allowed else None
+
+
+def _copied(end: str, text: str, source: str) -> _Hint | None:
+    """Return what followed the longest match of the last tokens."""
+    hint = None
+    for length, log_odds in _MATCHES:
+        at = text.rfind(end[-length:], 0, -1) if length <= len(end) else -1
+        if at < 0:
+            break
+        hint = _Hint(ord(text[at + length]), source, length, log_odds)
+    return hint

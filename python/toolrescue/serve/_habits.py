@@ -1,11 +1,11 @@
-"""What has followed what in a model's recent calls. It writes their markup the same way each time."""
+"""What has followed what in a model's recent turns. It writes markup and stock phrases alike each time."""
 
 from collections.abc import Sequence
 
 MOST_HABITS = 4096
 """Places that are remembered. Beyond it, the one that was seen longest ago is forgotten."""
 _LEARNT_TOKENS = 128
-"""Of each turn's calls. Later ones are mostly a long value, which shows no habit."""
+"""Of each turn's calls, or of its answer. Later ones are mostly a long value, which shows no habit."""
 _KEPT_FOLLOWERS = 8
 
 
@@ -15,12 +15,12 @@ class Habits:
     def __init__(self) -> None:
         self._followers: dict[str, tuple[int, ...]] = {}
 
-    def learn(self, calls: Sequence[int]) -> None:
-        text = "".join(map(chr, calls[:_LEARNT_TOKENS]))
+    def learn(self, tokens: Sequence[int]) -> None:
+        text = "".join(map(chr, tokens[:_LEARNT_TOKENS]))
         for end in range(1, len(text)):
-            self._add(text[end - 1], calls[end])
+            self._add(text[end - 1], tokens[end])
             if end > 1:
-                self._add(text[end - 2 : end], calls[end])
+                self._add(text[end - 2 : end], tokens[end])
 
     def _add(self, place: str, token: int) -> None:
         earlier = self._followers.pop(place, ())

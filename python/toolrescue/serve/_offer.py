@@ -13,6 +13,7 @@ from .._log import log
 from .._native import Dialect, Toolset
 from .._steering import trial
 from ._constraint import Constraint, compile_grammar
+from ._keys import Keys
 from ._tokens import Tokens
 
 MOST_OFFERS = 16
@@ -44,6 +45,10 @@ class Offer:
     def name_tokens(self) -> list[int]:
         """The first token of each tool's name."""
         return sorted({self._tokens.encode(name.encode())[0] for name in self.tools.names})
+
+    @functools.cached_property
+    def keys(self) -> Keys:
+        return Keys(json.loads(self._definitions), self._tokens)
 
     @functools.cached_property
     def opener_tokens(self) -> frozenset[int]:

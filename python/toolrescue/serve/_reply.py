@@ -31,7 +31,7 @@ class Reply:
         self._plan: Plan = self._guide.plan
         self._constraint: Constraint | None = None
         self._sampler = Sampler(task.request, task.chat.settings.call_temperature, self._vocabulary.sampling)
-        self._drafter = Drafter(task.prompt, task.chat.habits)
+        self._drafter = Drafter(task.prompt, task.offer.keys, task.chat.habits, task.chat.odds)
         self._is_grammar_fresh = False
         """Whether the model has chosen nothing but blank space under the present grammar."""
         self._calls_from = 0
@@ -179,8 +179,7 @@ class Reply:
             self._drafter.reset()
         if guide.turn is not None:
             self._constraint = None
-            if guide.turn.tool_calls:
-                self.task.chat.habits.learn(self.tokens[self._calls_from :])
+            self._learn()
             self.outcome = Outcome(
                 turn=guide.turn,
                 reason=guide.reason,
@@ -193,6 +192,13 @@ class Reply:
             )
         elif self._plan.grammar_changed:
             self._restart_grammar()
+
+    def _learn(self) -> None:
+        # With its end, so that no further call is drafted where turns mostly stop.
+        ending = [min(self._vocabulary.ends)] if self._guide.reason == "stop" else []
+        tokens = self.tokens + ending
+        self._drafter.learn(tokens)
+        self.task.chat.habits.learn(tokens[self._calls_from :])
 
     def _output(self) -> Output:
         text = self._vocabulary.decode(self.tokens).decode(errors="replace")
