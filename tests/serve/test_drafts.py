@@ -6,6 +6,8 @@ from scripted import END, Scripted
 from toolrescue.serve._batch import prompt_piece, worthwhile
 from toolrescue.serve._drafts import Guess
 from toolrescue.serve._habits import MOST_HABITS, Habits
+from toolrescue.serve._keys import Keys
+from toolrescue.serve._odds import MOST_TRAITS, Odds
 
 SENTENCE = "The quick brown fox jumps over the lazy dog, and then it sleeps for the rest of the day."
 
@@ -37,6 +39,41 @@ def test_the_markup_of_earlier_calls_is_drafted_and_their_values_are_not_taken_o
             assert calls(turn) == [("bash", {"command": word})]
             counts.append(steps)
     assert counts[-1] < counts[0] / 2
+
+
+def wasted_on(generator, request):
+    """Return how many more tokens the model has computed after the prompt than the turn has."""
+    generator.engine.batches.clear()
+    outcome = generator.submit(request).result()
+    feeds = [feed for batch in generator.engine.batches for feed in batch]
+    computed = sum(len(feed.tokens) for feed in feeds if feed.position >= outcome.prompt_tokens)
+    return computed - (outcome.completion_tokens - 1)
+
+
+def test_guesses_that_keep_failing_are_given_up(qwen_tokens):
+    # The prompt goes on with a second call each time, and the model never does.
+    def twice(word):
+        return f"{render('hermes', 'bash', {'command': word})}\n" * 2 + word
+
+    with Scripted(qwen_tokens, runs_the_last_word) as generator:
+        wasted = [wasted_on(generator, ask(twice(word))) for word in ["ls", "pwd", "date", "id"] * 3]
+    assert wasted[0] > 0
+    assert wasted[-1] == 0
+
+
+def test_the_keys_are_those_of_the_tool_that_was_named_last(qwen_tokens):
+    def tool(name, parameters):
+        return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+    def guessed(text):
+        turn = "".join(map(chr, qwen_tokens.encode(text.encode())))
+        return [qwen_tokens.pieces[token] for token in keys.after(turn)]
+
+    get = tool("get", {"properties": {"path": {}, "": {}, "line": {}}})
+    keys = Keys([get, tool("get_time", {"properties": {"zone": {}}}), tool("jobs", {})], qwen_tokens)
+    assert guessed('"get_time" "get", {"') == [b"path", b"line"]
+    assert guessed('"get" "get_time", {"') == [b"zone"]
+    assert guessed('"get", {"path') == guessed('"jobs", {"') == guessed("") == []
 
 
 def test_prose_that_quotes_the_prompt_is_drafted_until_it_differs(qwen_tokens):
@@ -83,7 +120,8 @@ def test_a_prompt_shares_no_step_with_a_stream(qwen_tokens):
 
 
 @pytest.mark.parametrize(
-    ("left", "room", "piece"), [(10, 128, 10), (128, 128, 128), (130, 128, 66), (192, 128, 128), (70, 60, 60)]
+    ("left", "room", "piece"),
+    [(10, 128, 10), (128, 128, 128), (130, 128, 66), (192, 128, 128), (400, 132, 128), (70, 60, 60)],
 )
 def test_a_prompts_last_piece_is_not_small(left, room, piece):
     assert prompt_piece(left, room) == piece
@@ -100,3 +138,10 @@ def test_habits_forget_the_oldest_places():
     for token in range(MOST_HABITS + 1):
         habits.learn([token, 7])
     assert (habits.followers("\0"), habits.followers("\11\1")) == ((), (7,))
+
+
+def test_odds_follow_what_comes_true_and_forget_the_oldest_traits():
+    odds = Odds()
+    for trait in range(MOST_TRAITS + 1):
+        odds.learn([trait], 0.5, came_true=trait % 2 == 0)
+    assert odds.chance(0, [1]) < odds.chance(0, [0]) == 0.5 < odds.chance(0, [2])

@@ -5,7 +5,7 @@ tool's keys in their order. Each of those gives a hint, and the hints for one to
 """
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ._constraint import Constraint
@@ -41,8 +41,11 @@ class _Bet(NamedTuple):
 
 
 class Drafter:
-    def __init__(self, prompt: Sequence[int], keys: Keys, habits: Habits, odds: Odds) -> None:
+    def __init__(
+        self, prompt: Sequence[int], ends: Collection[int], keys: Keys, habits: Habits, odds: Odds
+    ) -> None:
         self._prompt_tokens = prompt
+        self._ends = ends
         self._keys = keys
         self._habits = habits
         self._odds = odds
@@ -66,7 +69,9 @@ class Drafter:
             self._bets.append(bets)
             best = bets[0]
             chance *= best.chance
-            if chance < _LEAST_CHANCE or (constraint is not None and not constraint.suppose(best.token)):
+            if chance < _LEAST_CHANCE or best.token in self._ends:
+                break
+            if constraint is not None and not constraint.suppose(best.token):
                 break
             draft.append(Guess(best.token, chance))
             turn += chr(best.token)

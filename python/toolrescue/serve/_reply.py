@@ -31,7 +31,9 @@ class Reply:
         self._plan: Plan = self._guide.plan
         self._constraint: Constraint | None = None
         self._sampler = Sampler(task.request, task.chat.settings.call_temperature, self._vocabulary.sampling)
-        self._drafter = Drafter(task.prompt, task.offer.keys, task.chat.habits, task.chat.odds)
+        self._drafter = Drafter(
+            task.prompt, self._vocabulary.ends, task.offer.keys, task.chat.habits, task.chat.odds
+        )
         self._is_grammar_fresh = False
         """Whether the model has chosen nothing but blank space under the present grammar."""
         self._calls_from = 0
@@ -195,7 +197,7 @@ class Reply:
 
     def _learn(self) -> None:
         # With its end, so that no further call is drafted where turns mostly stop.
-        ending = [min(self._vocabulary.ends)] if self._guide.reason == "stop" else []
+        ending = sorted(self._vocabulary.ends)[:1] if self._guide.reason == "stop" else []
         tokens = self.tokens + ending
         self._drafter.learn(tokens)
         self.task.chat.habits.learn(tokens[self._calls_from :])
