@@ -5,7 +5,8 @@ use std::fmt::Write;
 use toolrescue::{Error, Event, Guide, GuideOptions, Parser, Reason, Step, Toolset};
 
 const TOOLS: &str = r#"[
-    {"name": "run", "parameters": {"properties": {"cmd": {"type": "string"}}, "required": ["cmd"]}},
+    {"name": "run", "parameters": {"properties": {"cmd": {"type": "string"}, "mode": {"enum": ["read_only", "write"]}},
+        "required": ["cmd"]}},
     {"name": "jobs", "parameters": {"properties": {}}}
 ]"#;
 const START: &str = "<tool_call>\n{\"name\": \"";
@@ -107,6 +108,7 @@ fn check(dialect: &str, rows: Vec<Row>) {
 fn a_token_was_overruled() {
     let words = || vec![opener(0.6), text("No").with_logprob(-1.0)];
     let half_and_words = || [words(), vec![Step::text([0xF0, 0x9F]).with_logprob(-0.9)]].concat();
+    let before_mode = || text(&format!("{TO_VALUE}ls\", \"mode\": \"read"));
     let before_point = || text(&format!("{TO_VALUE}ls\", \"n\": 1"));
     let before_closers = || text(CALL.strip_suffix("}\n</tool_call>").unwrap());
     check("hermes", vec![
@@ -120,7 +122,12 @@ fn a_token_was_overruled() {
         ("an empty pair of quotes", DEFAULT, vec![text(TO_VALUE), text("git -m"), forced(" \"", " \"\"")], "keep 2, insert  \"\", greedy"),
         ("a closing quote twice", DEFAULT, vec![text(TO_VALUE), text("ls"), forced("\"", "\"\"")], "keep 3, grammar from 0, greedy"),
         ("a digit for a point", DEFAULT, vec![before_point(), forced("5", ".")], "keep 1, insert ., greedy"),
-        ("a closer for a point", DEFAULT, vec![before_point(), forced("}}", ".")], "keep 2, grammar from 0, greedy"),
+        ("a closer for a point", DEFAULT, vec![before_point(), forced("}}", ".")], "keep 1, insert ., greedy"),
+        ("a quote that would open, and one that closes", DEFAULT, vec![text(TO_VALUE), text("grep"), forced(" \"", " \"<")], "keep 2, insert  \"<, greedy"),
+        ("an empty pair in two tokens", DEFAULT, vec![text(TO_VALUE), text("x = [\""), forced("}", "\"]")], "keep 2, insert \"], greedy"),
+        ("a line break in a value of an enum", DEFAULT, vec![before_mode(), forced("_only", "\n")], "keep 2, grammar from 0, greedy"),
+        ("half a value of an enum", DEFAULT, vec![before_mode(), forced("_only", "\"}}")], "keep 2, grammar from 0, greedy"),
+        ("doubt, and a stray space", DEFAULT, vec![opener(0.1), text("\n{\"name\": \""), forced("run", " run")], "keep 3, grammar from 0, greedy"),
         ("a sure opener", DEFAULT, vec![opener(0.98), forced("\n", "Sorry")], "keep 2, grammar from 0, greedy"),
         ("a start without its blank", DEFAULT, vec![opener(0.98), forced("{", "Sorry")], "keep 1, insert \n, greedy"),
         ("the same with a mask alone", |o| o.can_rewind = false, vec![opener(0.98), forced("{", "Sorry")], "keep 2, grammar from 0, greedy"),

@@ -123,12 +123,11 @@ pub(super) fn is_slip(token: &[u8]) -> bool {
     !token.is_empty() && (signs.is_empty() || has_only_signs && opens)
 }
 
-/// Whether the model `wanted` what the grammar has `taken`, but for a stray or a missing quote.
+/// Whether the model `wanted` what the grammar has `taken`, but for quotes or blank space.
 pub(super) fn differs_by_quote(wanted: &[u8], taken: &[u8]) -> bool {
     let bare = |token: &[u8]| -> Vec<u8> {
         token.iter().copied().filter(|byte| !b"\"'".contains(byte) && !byte.is_ascii_whitespace()).collect()
     };
-    let has_quote = wanted.iter().chain(taken).any(|byte| b"\"'".contains(byte));
     let meant = bare(wanted);
-    has_quote && !meant.is_empty() && meant == bare(taken)
+    !meant.is_empty() && meant == bare(taken)
 }

@@ -8,6 +8,7 @@ mod doubt;
 mod failed;
 mod loops;
 mod moves;
+mod numbers;
 mod offer;
 mod opening;
 mod options;

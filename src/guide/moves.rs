@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::failed::{Ended, Sequel};
 use super::overruled::{Overruled, Ruling};
 use super::told::Told;
-use super::{Guide, Step, doubt, strings};
+use super::{Guide, Step, doubt, numbers, strings};
 use crate::{Code, Error, Issue, Reason, State, Turn, Verdict};
 
 impl Guide {
@@ -35,17 +35,7 @@ impl Guide {
 
     fn overruled(&mut self, step: &Step, wanted: &Step) -> Result<Overruled, Error> {
         let wants_to_end = wanted.text.is_empty() || wanted.end.is_some();
-        let is_in_string = self.trail.is_in_string();
-        let goes_on_with_string = match self.trail.edge {
-            _ if wants_to_end => false,
-            _ if is_in_string => {
-                strings::goes_on(&wanted.text) || strings::loses_quote(&wanted.text, &step.text)
-            }
-            Some(edge) => strings::goes_on(&[&[edge], &wanted.text[..]].concat()),
-            None => false,
-        };
-        let is_digit = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_digit);
-        let is_in_number = !is_in_string && is_digit(self.trail.output.last());
+        let goes_on_with_string = !wants_to_end && self.goes_on_with_string(&wanted.text, &step.text);
         let is_between_calls = self.progress.has_called && self.trail.state() == State::Content;
         let is_after_call = is_between_calls || self.trail.is_after_whole_call();
         let wants_further_call = self.options.parallel && self.trail.may_open(&wanted.text);
@@ -61,9 +51,10 @@ impl Guide {
             wants_to_end,
             has_called: self.progress.has_called,
             wants_words_after_call: is_after_call && !wants_further_call,
-            is_in_string,
+            is_in_string: self.trail.is_in_string(),
             goes_on_with_string,
-            adds_digit: is_in_number && is_digit(step.text.first()) && !is_digit(wanted.text.first()),
+            changes_number: !is_after_call
+                && numbers::is_changed(&self.trail.output, &wanted.text, &step.text),
             is_slip: doubt::is_slip(&wanted.text) || doubt::differs_by_quote(&wanted.text, &step.text),
             skips_blank: self.options.can_rewind && !step.text.starts_with(&self.blank_due()),
             began_in_doubt: self.open_doubt().is_some(),
@@ -71,6 +62,23 @@ impl Guide {
             must_call,
             lacks_only_closers,
         })
+    }
+
+    fn goes_on_with_string(&mut self, wanted: &[u8], taken: &[u8]) -> bool {
+        if self.trail.is_in_string() {
+            return (strings::goes_on(wanted) || strings::loses_quote(wanted, taken))
+                && self.is_in_free_text();
+        }
+        let Some(edge) = self.trail.edge else { return false };
+        let last_two = &self.trail.output[self.trail.output.len().saturating_sub(2)..];
+        strings::goes_on(&[&[edge], wanted].concat())
+            || strings::has_opening_quote(&[last_two, &wanted[..1]].concat())
+    }
+
+    /// Whether the present string may hold anything, unlike one of an enum.
+    fn is_in_free_text(&self) -> bool {
+        let call = self.trail.call_from().map(|from| String::from_utf8_lossy(&self.trail.output[from..]));
+        call.is_none_or(|call| self.offer.may_hold_anything(&call))
     }
 
     /// The blank space that would come next, if the guide were writing the present call's start.

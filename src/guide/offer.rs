@@ -64,6 +64,11 @@ impl Offer {
         self.may_follow(begun).is_some_and(|may_follow| may_follow(name) && !may_follow(FILLER))
     }
 
+    /// Whether any text could follow `begun`. Only free text is long enough to leave no grammar.
+    pub fn may_hold_anything(&self, begun: &str) -> bool {
+        self.may_follow(begun).is_none_or(|may_follow| may_follow(FILLER))
+    }
+
     /// A test of whether the grammar admits a text after `begun`, or `None` if there is no grammar for it.
     pub fn may_follow(&self, begun: &str) -> Option<impl Fn(&str) -> bool + use<'_>> {
         self.dialect.may_follow(self.tools_after(begun)?, self.grammar_options(), begun).ok()

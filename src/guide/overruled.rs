@@ -12,8 +12,8 @@ pub(super) struct Overruled {
     pub is_in_string: bool,
     /// Whether the token is more of a string that lacks an escape.
     pub goes_on_with_string: bool,
-    /// Whether the grammar's token adds a digit to a number, and the model's does not.
-    pub adds_digit: bool,
+    /// Whether the grammar's token would make another number of the model's.
+    pub changes_number: bool,
     /// Whether the token goes on with the call in another form, as `{'` does, or only errs in a quote.
     pub is_slip: bool,
     /// Whether the grammar's token leaves out blank space that the format has in a call's start.
@@ -53,8 +53,8 @@ const RULES: &[Rule] = &[
     // To force a string shut would give a valid call with half a value.
     (|step| step.wants_to_end && step.is_in_string, Ruling::End),
     (|step| step.goes_on_with_string, Ruling::Yield),
-    // Where only an integer fits, `1.5` would become `15`.
-    (|step| step.adds_digit && !step.wants_to_end, Ruling::Yield),
+    // Where only an integer fits, `1.5` would become `15` or `1`.
+    (|step| step.changes_number, Ruling::Yield),
     (|step| step.must_call || step.is_slip, Ruling::GoOn),
     // The grammar would complete a call that the model was unsure of, and has broken off.
     (|step| step.began_in_doubt && step.has_way_back, Ruling::GoBack),

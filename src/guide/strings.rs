@@ -17,9 +17,16 @@ pub(super) fn goes_on(text: &[u8]) -> bool {
 
 /// Whether the grammar would take a quote out of a value, by writing `taken` inside a string for `wanted`.
 pub(super) fn loses_quote(wanted: &[u8], taken: &[u8]) -> bool {
-    // As in `-m ""`. After any other sign, the pair is a closing quote that was written twice.
-    let has_empty_pair = wanted.windows(3).any(|signs| matches!(signs, [b' ' | b'=' | b'(', b'"', b'"']));
-    has_empty_pair || wanted.contains(&b'"') && !taken.contains(&b'"')
+    has_opening_quote(wanted) || wanted.iter().any(|&byte| is_quote(byte) && !taken.contains(&byte))
+}
+
+/// As in `-m ""` or `grep "<`. A quote at such a place opens something, whatever comes after it.
+pub(super) fn has_opening_quote(text: &[u8]) -> bool {
+    text.windows(3).any(|signs| b" =([".contains(&signs[0]) && is_quote(signs[1]))
+}
+
+fn is_quote(byte: u8) -> bool {
+    matches!(byte, b'"' | b'\'')
 }
 
 fn is_more_text(after_quote: &[u8]) -> bool {

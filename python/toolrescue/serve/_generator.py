@@ -228,7 +228,9 @@ class Generator:
         for feed in feeds:
             if feed.outputs:
                 room = self._cache.room(feed.slot, len(feed.tokens) + most) - len(feed.tokens)
-                drafts[feed.slot] = self._running[feed.slot]._reply.draft(room)
+                # A draft must not take the cells that calibration needs.
+                spare = self.pool - SPARE_TOKENS - feed.position - len(feed.tokens)
+                drafts[feed.slot] = self._running[feed.slot]._reply.draft(min(room, spare))
         if not any(drafts.values()):
             return feeds
         chosen = worthwhile(drafts, sum(len(feed.tokens) for feed in feeds), most)
