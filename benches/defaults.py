@@ -43,7 +43,7 @@ def outcomes(generator: Generator, settings: Settings, case: Case, seed: int) ->
 def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("--model", type=Path, help="a GGUF file (default: the test model)")
-    cli.add_argument("--turns", type=int, default=60)
+    cli.add_argument("--turns", type=int, default=150)
     cli.add_argument("--threads", type=int)
     arguments = cli.parse_args()
     cases = bfcl.read(["multiple", "simple_python", "irrelevance"], "odd").cases[: arguments.turns]
