@@ -8,12 +8,13 @@ pub(super) fn is_changed(before: &[u8], wanted: &[u8], taken: &[u8]) -> bool {
         // As in `.5`, which would lose its point.
         return wanted.trim_ascii() == b".";
     }
-    let is_in_word = before[..before.len() - written]
+    let is_in_text = before[..before.len() - written]
+        .trim_ascii_end()
         .last()
         .is_some_and(|byte| byte.is_ascii_alphabetic() || b"_\"'".contains(byte));
     let (Some(wanted), Some(taken)) = (wanted.first(), taken.first()) else { return false };
     // Between two digits the grammar chooses among the values of an enum.
-    if is_in_word || wanted.is_ascii_digit() && taken.is_ascii_digit() {
+    if is_in_text || wanted.is_ascii_digit() && taken.is_ascii_digit() {
         return false;
     }
     is_numeral(taken) || is_numeral(wanted) || b"eE/".contains(wanted)
@@ -37,6 +38,7 @@ mod tests {
             (": 1", ")", "}", false),
             (": 1", "5", "0", false),
             ("\"v1", "\"", "2", false),
+            ("\"value 49", "9", "\"", false),
             (":", " x", " ", false),
         ] {
             assert_eq!(

@@ -85,7 +85,8 @@ def test_a_request_that_waits_for_room_can_be_cancelled_and_lets_the_next_one_in
     decode = generator.engine.decode
 
     def cancelling(feeds):
-        if len(generator.engine.batches) == 10:
+        # The first request has begun its answer, so the second has been found not to fit.
+        if sum(feed.outputs > 0 for batch in generator.engine.batches for feed in batch) == 2:
             blocked.cancel()
         return decode(feeds)
 
