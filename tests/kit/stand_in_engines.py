@@ -57,7 +57,8 @@ class Engine(FaultyUpstream):
         body = await request.json()
         if body.get("verbose"):
             settings = {"generation_settings": {"backend_sampling": not self.has_budget}}
-            return JSONResponse({} if self.has_budget is None else {"__verbose": settings})
+            details = {} if self.has_budget is None else {"__verbose": settings}
+            return JSONResponse({"choices": [{"message": {"content": "Yes."}}], **details})
         if body.get("_debug_render_only") and {"role": "user", "content": CANARY} not in body["messages"]:
             return await self.render(request)
         return await super().answer(request)

@@ -56,6 +56,7 @@ async def has_hidden_budget(dialect: Dialect, ask: _Ask) -> bool:
         "messages": [{"role": "user", "content": f"Is {secrets.randbits(32)} a prime number?"}],
         "chat_template_kwargs": {"enable_thinking": True, "thinking": True},
         "cache_prompt": False,
+        "max_tokens": _TRIAL_TOKENS,
         "samplers": ["temperature"],
         "temperature": 0,
         "logprobs": True,
@@ -63,20 +64,22 @@ async def has_hidden_budget(dialect: Dialect, ask: _Ask) -> bool:
     }
     # A newer server says that it has given up sampling on the device, as it does for any budget.
     # With scores it would not have done so anyway, so it need not plan its graph again.
-    answer = await ask(CHAT.paths[0], question | {"max_tokens": 1, "backend_sampling": True, "verbose": True})
+    answer = await ask(CHAT.paths[0], question | {"backend_sampling": True, "verbose": True})
     match answer:
         case {"__verbose": {"generation_settings": {"backend_sampling": bool(is_granted)}}}:
             return not is_granted
-    return await _overrules_requests(dialect, ask, question)
+    # A model that is thinking is kept at it. Another would run past its end, and b9222 can fail on that.
+    thinks = _has_thought(dialect, answer["choices"][0]["message"])
+    return await _overrules_requests(dialect, ask, question | {"ignore_eos": thinks})
 
 
 async def _overrules_requests(dialect: Dialect, ask: _Ask, question: Document) -> bool:
     """b9222 lets the flag overrule a request's budget. So it is asked with a scant and an ample one."""
-    opener, closer = dialect.reasoning_markers
+    closer = dialect.reasoning_markers[1]
     closers = (await ask("/tokenize", {"content": closer, "with_pieces": True}))["tokens"]
-    # So the model cannot stop thinking by itself, and only a budget that has run out closes its reasoning.
+    # So only a budget that has run out closes its reasoning.
     closing = closers[0].get("id")
-    request = question | {"max_tokens": _TRIAL_TOKENS, "ignore_eos": True, "logit_bias": [[closing, -1000]]}
+    request = question | {"logit_bias": [[closing, -1000]]}
 
     async def answer(budget: int) -> tuple[Document, bool]:
         # The tags serve a template whose reasoning the server cannot limit by itself.
@@ -87,5 +90,9 @@ async def _overrules_requests(dialect: Dialect, ask: _Ask, question: Document) -
 
     scant, _ = await answer(_SCANT_TOKENS)
     ample, is_closed = await answer(2 * _TRIAL_TOKENS)
-    has_thought = ample.get("reasoning_content") or opener in (ample.get("content") or "")
-    return is_closed or bool(has_thought and scant == ample)
+    return is_closed or (_has_thought(dialect, ample) and scant == ample)
+
+
+def _has_thought(dialect: Dialect, message: Document) -> bool:
+    opener = dialect.reasoning_markers[0]
+    return bool(message.get("reasoning_content")) or opener in (message.get("content") or "")
