@@ -4,17 +4,19 @@
 pub(super) fn is_changed(before: &[u8], wanted: &[u8], taken: &[u8]) -> bool {
     let is_numeral = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
     let written = before.iter().rev().take_while(|byte| is_numeral(byte)).count();
+    let lead = before[..before.len() - written].trim_ascii_end();
+    if lead.last().is_some_and(|byte| byte.is_ascii_alphabetic() || b"_\"'".contains(byte)) {
+        // It is a part of a name or a text.
+        return false;
+    }
     if written == 0 {
         // As in `.5`, which would lose its point.
-        return wanted.trim_ascii() == b".";
+        return wanted.trim_ascii() == b"."
+            && taken.iter().all(|byte| byte.is_ascii_digit() || *byte == b' ');
     }
-    let is_in_text = before[..before.len() - written]
-        .trim_ascii_end()
-        .last()
-        .is_some_and(|byte| byte.is_ascii_alphabetic() || b"_\"'".contains(byte));
     let (Some(wanted), Some(taken)) = (wanted.first(), taken.first()) else { return false };
     // Between two digits the grammar chooses among the values of an enum.
-    if is_in_text || wanted.is_ascii_digit() && taken.is_ascii_digit() {
+    if wanted.is_ascii_digit() && taken.is_ascii_digit() {
         return false;
     }
     is_numeral(taken) || is_numeral(wanted) || b"eE/".contains(wanted)
@@ -39,6 +41,8 @@ mod tests {
             (": 1", "5", "0", false),
             ("\"v1", "\"", "2", false),
             ("\"value 49", "9", "\"", false),
+            ("\"math", ".", "_gcd", false),
+            ("<tool_call>", ".", "\n", false),
             (":", " x", " ", false),
         ] {
             assert_eq!(
