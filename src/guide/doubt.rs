@@ -1,6 +1,7 @@
 //! The way back: a call that the model began in doubt, and then breaks off, gives way to words.
 
 use super::offer::Offer;
+use super::strings::is_quote;
 use super::trail::Trail;
 use super::{Guide, Step};
 use crate::Error;
@@ -126,7 +127,7 @@ pub(super) fn is_slip(token: &[u8]) -> bool {
 /// Whether the model `wanted` what the grammar has `taken`, but for quotes or blank space.
 pub(super) fn differs_by_quote(wanted: &[u8], taken: &[u8]) -> bool {
     let bare = |token: &[u8]| -> Vec<u8> {
-        token.iter().copied().filter(|byte| !b"\"'".contains(byte) && !byte.is_ascii_whitespace()).collect()
+        token.iter().copied().filter(|&byte| !is_quote(byte) && !byte.is_ascii_whitespace()).collect()
     };
     let meant = bare(wanted);
     !meant.is_empty() && meant == bare(taken)

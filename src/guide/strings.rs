@@ -25,7 +25,7 @@ pub(super) fn has_opening_quote(text: &[u8]) -> bool {
     text.windows(3).any(|signs| b" =([".contains(&signs[0]) && is_quote(signs[1]))
 }
 
-fn is_quote(byte: u8) -> bool {
+pub(super) fn is_quote(byte: u8) -> bool {
     matches!(byte, b'"' | b'\'')
 }
 

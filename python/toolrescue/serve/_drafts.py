@@ -12,6 +12,7 @@ from ._constraint import Constraint
 from ._habits import Habits
 from ._keys import Keys
 from ._odds import Odds
+from ._tokens import as_characters
 
 # The lengths of a match, each with the log odds that the text goes on as it did there.
 _MATCHES = ((1, -0.6), (2, 0.0), (3, 0.8), (8, 2.2))
@@ -51,7 +52,6 @@ class Drafter:
         self._odds = odds
         self._prompt = ""
         self._turn = ""
-        """One character for each token, so that `str.rfind` can search them."""
         self._bets: list[list[_Bet]] = []
         """For each place after the turn so far, with the likeliest first."""
 
@@ -60,7 +60,7 @@ class Drafter:
 
         A guess's chance is that of all guesses up to it. The constraint is left where it was.
         """
-        self._prompt = self._prompt or "".join(map(chr, self._prompt_tokens))
+        self._prompt = self._prompt or as_characters(self._prompt_tokens)
         self.learn(tokens)
         turn = self._turn
         draft: list[Guess] = []
@@ -88,7 +88,7 @@ class Drafter:
             if token != bets[0].token:
                 break
         self._bets = []
-        self._turn += "".join(map(chr, new))
+        self._turn += as_characters(new)
 
     def reset(self) -> None:
         self._turn = ""

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from ._tokens import as_characters
+
 MOST_HABITS = 4096
 """Places that are remembered. Beyond it, the one that was seen longest ago is forgotten."""
 _LEARNT_TOKENS = 128
@@ -16,7 +18,7 @@ class Habits:
         self._followers: dict[str, tuple[int, ...]] = {}
 
     def learn(self, tokens: Sequence[int]) -> None:
-        text = "".join(map(chr, tokens[:_LEARNT_TOKENS]))
+        text = as_characters(tokens[:_LEARNT_TOKENS])
         for end in range(1, len(text)):
             self._add(text[end - 1], tokens[end])
             if end > 1:

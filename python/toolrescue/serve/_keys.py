@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ._tokens import Tokens
+from ._tokens import Tokens, as_characters
 
 _GUESSED_KEYS = 12
 """Of each tool. Each is tried against the grammar wherever a key may begin."""
@@ -24,7 +24,7 @@ class Keys:
             match tool:
                 case {"function": {"name": str(name), "parameters": {"properties": dict(properties)}}}:
                     firsts = [token for key in [*properties][:_GUESSED_KEYS] for token in encode(key)[:1]]
-                    spelling = "".join(map(chr, encode(name)))
+                    spelling = as_characters(encode(name))
                     self._tools.setdefault(spelling[:1], {})[spelling] = firsts
 
     def after(self, turn: str) -> list[int]:

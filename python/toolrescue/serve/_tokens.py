@@ -13,6 +13,11 @@ from ._own_sampling import OwnSampling
 from ._stretches import Stretches
 
 
+def as_characters(ids: Iterable[int]) -> str:
+    """Return one character for each token, so that the methods of `str` can search them."""
+    return "".join(map(chr, ids))
+
+
 class Tokens:
     def __init__(self, model: Any) -> None:
         self.pointer = llama_cpp.llama_model_get_vocab(model)
