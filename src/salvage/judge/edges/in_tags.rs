@@ -59,6 +59,20 @@ impl Place<'_> {
         raw::echoes_its_tags(&self.case.text[..self.value.span.start], self.text, tags)
     }
 
+    /// Whether a text stands after two openers that name no key. The second may be its own start.
+    pub(super) fn follows_doubled_opener(&self) -> bool {
+        let Some(tags) = self.case.syntax().tags().filter(|tags| tags.has_key_tag()) else { return false };
+        if self.side == Side::End || !matches!(self.value.form, Form::Tagged { .. }) {
+            return false;
+        }
+        let before = &self.case.text[..self.value.span.start];
+        let key_closer = tags.after_key[0].literal().unwrap_or_default();
+        tags.header_ends().any(|opener| {
+            let Some(rest) = before.strip_suffix(opener) else { return false };
+            rest.trim_end().trim_end_matches(key_closer).ends_with(opener)
+        })
+    }
+
     /// Whether a raw value begins like the end of its opening tag, which may have been doubled or moved.
     pub(super) fn may_repeat_end_of_tag(&self) -> bool {
         let Some(tags) = self.case.syntax().tags() else { return false };

@@ -40,7 +40,7 @@ impl Place<'_> {
     }
 
     fn is_plain(&self) -> bool {
-        if self.may_have_moved_label() || self.echoes_its_tags() {
+        if self.may_have_moved_label() || self.echoes_its_tags() || self.follows_doubled_opener() {
             return false;
         }
         if self.edge() == Edge::Written {
@@ -73,7 +73,8 @@ impl Place<'_> {
 
 #[cfg(test)]
 mod tests {
-    use crate::examples::{admits, refuses};
+    use crate::Reason;
+    use crate::examples::{admits, refuses, turn};
 
     fn tags(parameters: &str) -> String {
         format!("<tool_call>\n<function=run>\n{parameters}\n</function>\n</tool_call>")
@@ -113,6 +114,20 @@ mod tests {
             &tags("<parameter=cmd>\nrm a\n</parameterparameter=dry_run>\ntrue\n</parameter>"),
         );
         admits("pythonic", "<|tool_call_start|>[run(cmd='='='ls')]<|tool_call_end|>", "ls");
+    }
+
+    #[test]
+    fn a_second_opener_may_be_the_start_of_the_value() {
+        let call =
+            |pairs: &str| format!("<tool_call>run<arg_key>cmd</arg_key><arg_value>{pairs}</tool_call>");
+        for value in ["<arg_value>", "<arg_value>(.*)", "\n<arg_value>ls", "</arg_key><arg_value>ls"] {
+            refuses("glm", &call(&format!("{value}</arg_value>")));
+        }
+        let flag = call("ls</arg_value><arg_key>dry_run</arg_key><arg_value><arg_value>true</arg_value>");
+        assert_eq!(
+            turn("glm", &flag, Reason::Stop).tool_calls[0].arguments_json,
+            r#"{"cmd":"ls","dry_run":true}"#
+        );
     }
 
     #[test]
