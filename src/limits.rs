@@ -59,6 +59,8 @@ pub(crate) const PROMPT_TAIL_IDS: usize = 8192;
 pub(crate) const LONGEST_START: usize = 256;
 /// Bytes at the start of an answer that a guide may hold back, to see whether they are a call without its opener.
 pub(crate) const LONGEST_OPENING: usize = 2048;
+/// Steps of a call whose chances a guide weighs, if the model has wavered. Any long text is unlikely as a whole.
+pub(crate) const WEIGHED_STEPS: usize = 32;
 
 /// Blank bytes in a row, where a call's structure should go on, that are a stall.
 pub(crate) const BLANK_IN_CALL: usize = 256;

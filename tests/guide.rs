@@ -11,6 +11,7 @@ const TOOLS: &str = r#"[
 ]"#;
 const START: &str = "<tool_call>\n{\"name\": \"";
 const TO_VALUE: &str = "<tool_call>\n{\"name\": \"run\", \"arguments\": {\"cmd\": \"";
+const AFTER_BRACE: &str = "\"name\": \"run\", \"arguments\": {\"cmd\": \"";
 const REST: &str = "ls\"}}\n</tool_call>";
 const CALL: &str = "<tool_call>\n{\"name\": \"run\", \"arguments\": {\"cmd\": \"ls\"}}\n</tool_call>";
 const UNKNOWN: &str = "<tool_call>\n{\"name\": \"nope\", \"arguments\": {}}\n</tool_call>";
@@ -47,7 +48,20 @@ fn sentences(start: &str, count: usize) -> Vec<Step> {
 }
 
 fn opener(chance: f64) -> Step {
-    text("<tool_call>").with_id(7).with_logprob(chance.ln())
+    scored("<tool_call>", chance).with_id(7)
+}
+
+fn scored(token: &str, chance: f64) -> Step {
+    text(token).with_logprob(chance.ln())
+}
+
+fn beside(taken: &str, chance: f64, others: &[(&str, f64)]) -> Step {
+    scored(taken, chance).among(others.iter().map(|&(other, chance)| scored(other, chance)).collect())
+}
+
+/// The first step after an opener, from a model that might also have broken off.
+fn wavering() -> Step {
+    beside("\n{", 0.8, &[("Sorry", 0.2)])
 }
 
 /// The result in a few words, or else what the plan asks for.
@@ -155,31 +169,70 @@ fn a_token_was_overruled() {
 #[test]
 #[rustfmt::skip]
 fn the_model_wavers_after_its_opener() {
+    const BACK: &str = "keep 0, ban 7";
+    const KEPT: &str = "keep 4, grammar from 0, greedy";
     const GOES_ON: &str = "keep 2, grammar from 0, greedy";
-    let beside = |taken: &str, others: &[(&str, f64)]| {
-        text(taken).among(others.iter().map(|&(other, chance)| text(other).with_logprob(chance.ln())).collect())
-    };
-    let wavering = || beside("\n", &[("\n", 0.8), ("Sorry", 0.2)]);
+    let start = |chance: f64, first: Step| vec![opener(chance), first, scored(AFTER_BRACE, 0.99)];
+    let sure = |chance: f64, first: Step| [start(chance, first), vec![scored("ls", 0.9)]].concat();
+    let unsure = |chance: f64, first: Step| [start(chance, first), vec![scored("ls", 0.5)]].concat();
+    let late = |steps: usize| [start(0.6, wavering()), vec![scored("a", 1.0); steps - 2], vec![scored("b", 0.1)]].concat();
+    let overruled = |taken: &str, chance: f64, wanted: &str| beside(taken, chance, &[(wanted, 1.0 - chance)]).instead_of(text(wanted));
     check("hermes", vec![
-        ("toward words", DEFAULT, vec![opener(0.6), wavering()], "keep 0, ban 7"),
-        ("toward several, and the end", DEFAULT, vec![opener(0.6), beside("\n", &[("I", 0.02), ("No", 0.02), ("", 0.02)])], "keep 0, ban 7"),
-        ("hardly", DEFAULT, vec![opener(0.1), beside("\n", &[("\n", 0.97), ("Sorry", 0.03)])], GOES_ON),
-        ("between ways to go on", DEFAULT, vec![opener(0.6), beside("\n", &[("{\"", 0.3), ("{'", 0.3)])], GOES_ON),
-        ("after a sure opener", DEFAULT, vec![opener(0.98), wavering()], GOES_ON),
-        ("after blank space", DEFAULT, vec![opener(0.6), text("\n"), beside("{", &[("Sorry", 0.2)])], "keep 0, ban 7"),
-        ("only later", DEFAULT, vec![opener(0.6), text("\n{"), beside("\"", &[("Sorry", 0.2)])], "keep 3, grammar from 0, greedy"),
-        ("a second time", DEFAULT, vec![opener(0.6), wavering(), opener(0.6), wavering()], GOES_ON),
-        ("with no way back", |o| o.way_back = 0.0, vec![opener(0.6), wavering()], GOES_ON),
-        ("with a mask alone", |o| o.can_rewind = false, vec![opener(0.6), wavering()], GOES_ON),
-        ("in a required call", |o| o.required = true, vec![opener(0.6), wavering()], GOES_ON),
+        ("and is sure of its values", DEFAULT, sure(0.6, wavering()), KEPT),
+        ("and is unsure of them", DEFAULT, unsure(0.6, wavering()), BACK),
+        ("after an unlikely opener", DEFAULT, vec![opener(0.3), wavering()], BACK),
+        ("toward several, and the end", DEFAULT, unsure(0.6, beside("\n{", 0.99, &[("I", 4e-4), ("No", 4e-4), ("", 4e-4)])), BACK),
+        ("hardly", DEFAULT, unsure(0.1, beside("\n{", 0.99, &[("Sorry", 9e-4)])), KEPT),
+        ("between ways to go on", DEFAULT, unsure(0.6, beside("\n{", 0.4, &[("{\"", 0.3), ("{'", 0.3)])), KEPT),
+        ("after a sure opener", DEFAULT, unsure(0.98, wavering()), KEPT),
+        ("after blank space", DEFAULT, vec![opener(0.3), text("\n"), beside("{", 0.8, &[("Sorry", 0.2)])], BACK),
+        ("only later", DEFAULT, vec![opener(0.3), text("\n{"), beside("\"", 0.8, &[("Sorry", 0.2)])], "keep 3, grammar from 0, greedy"),
+        ("and is unsure of the last weighed step", DEFAULT, late(32), BACK),
+        ("and is unsure after that", DEFAULT, late(33), "keep 35, grammar from 0, greedy"),
+        ("and prefers words, but is sure of its values", DEFAULT, sure(0.6, overruled("\n{", 0.01, "The")), KEPT),
+        ("and prefers words, and is unsure", DEFAULT, unsure(0.6, overruled("\n{", 0.01, "The")), BACK),
+        ("and prefers words to the blank", DEFAULT, vec![opener(0.6), overruled("{", 0.01, "The")], "keep 1, insert \n, greedy"),
+        ("and breaks the grammar later", DEFAULT, vec![opener(0.6), wavering(), forced("\"name", "Sorry")], BACK),
+        ("not at all, as it has given up", DEFAULT, vec![opener(0.6), overruled("\n{", 9e-4, "The")], BACK),
+        ("and prefers to end", DEFAULT, vec![opener(0.6), overruled("\n{", 0.4, "")], BACK),
+        ("a second time", DEFAULT, vec![opener(0.3), wavering(), opener(0.3), wavering()], GOES_ON),
+        ("with no way back", |o| o.way_back = 0.0, unsure(0.6, wavering()), KEPT),
+        ("with a mask alone", |o| o.can_rewind = false, unsure(0.6, wavering()), KEPT),
+        ("in a required call", |o| o.required = true, unsure(0.6, wavering()), KEPT),
     ]);
-    let opener = || text("[TOOL_CALLS]").with_id(7).with_logprob(-0.5);
+    let after = |first: Step| vec![text("[TOOL_CALLS]").with_id(7).with_logprob(-2.0), first];
     check("mistral", vec![
-        ("between tools", DEFAULT, vec![opener(), beside("run", &[("jobs", 0.4)])], GOES_ON),
-        ("between forms", DEFAULT, vec![opener(), beside("run", &[("[{\"", 0.2), ("\n", 0.2)])], GOES_ON),
-        ("toward a part of a character", DEFAULT, vec![opener(), text("run").among(vec![Step::text([0xE9, 0xA0]).with_logprob(-1.0)])], GOES_ON),
-        ("toward a tool that is not offered", DEFAULT, vec![opener(), beside("run", &[("mail", 0.4)])], "keep 0, ban 7"),
+        ("between tools", DEFAULT, after(beside("run", 0.6, &[("jobs", 0.4)])), GOES_ON),
+        ("between forms", DEFAULT, after(beside("run", 0.6, &[("[{\"", 0.2), ("\n", 0.2)])), GOES_ON),
+        ("toward a part of a character", DEFAULT, after(scored("run", 0.6).among(vec![Step::text([0xE9, 0xA0]).with_logprob(-1.0)])), GOES_ON),
+        ("toward a tool that is not offered", DEFAULT, after(beside("run", 0.6, &[("mail", 0.4)])), BACK),
     ]);
+}
+
+#[test]
+fn arguments_wait_while_their_call_is_weighed() {
+    let long = "a".repeat(40);
+    let letters = vec![scored("a", 1.0); 40];
+    for (rest, expected) in [
+        (vec![scored("ls", 0.1)], String::new()),
+        (vec![scored("l", 1.0), scored("s", 1.0)], String::new()),
+        (vec![scored("l", 1.0), scored(&REST[1..], 1.0)], r#"{"cmd":"ls"}"#.to_owned()),
+        (vec![scored("ls", 1.0), Step::end(Reason::Length)], r#"{"cmd":"ls"#.to_owned()),
+        (letters, format!(r#"{{"cmd":"{long}"#)),
+    ] {
+        let tools = Toolset::from_json(TOOLS).unwrap();
+        let parser = Parser::builder("hermes".parse().unwrap()).tools(tools).deltas(true);
+        let mut guide = Guide::new(parser, GuideOptions::default()).unwrap();
+        let mut sent = String::new();
+        for step in [opener(0.6), wavering(), scored(AFTER_BRACE, 1.0)].iter().chain(&rest) {
+            for event in guide.feed(step).unwrap() {
+                if let Event::ToolCallDelta(delta) = event {
+                    sent.push_str(&delta.text);
+                }
+            }
+        }
+        assert_eq!(sent, expected);
+    }
 }
 
 #[test]

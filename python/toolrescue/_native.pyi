@@ -242,6 +242,9 @@ class Plan:
     @property
     def wants_scores(self) -> bool:
         """Whether to fill in the next step's `logprob` and `alternatives`."""
+    @property
+    def weighs_call(self) -> bool:
+        """Whether even a token that the grammar forces needs its scores, as the call may be taken back."""
 
 def judge_call(
     name: str,

@@ -1,32 +1,42 @@
-//! The way back: a call that the model began in doubt, and then breaks off, gives way to words.
+//! The way back: a call that the model began in doubt, and is then unsure of, gives way to words.
 
 use super::offer::Offer;
 use super::strings::is_quote;
+use super::told::Told;
 use super::trail::Trail;
 use super::{Guide, Step};
 use crate::Error;
+use crate::limits::WEIGHED_STEPS;
 
-/// The chance of breaking a call off from which the model wavers.
-const WAVERING: f64 = 0.05;
+/// A model wavers if going on with its call and breaking it off both have this chance.
+const WAVERING: f64 = 0.001;
 /// How many of the likeliest alternatives count toward that. Each is tried against the grammar.
-const WEIGHED: usize = 16;
+const RIVALS: usize = 16;
+/// The chance that the call of a model that has wavered must keep. Made-up values soon take it lower.
+const LEAST_CHANCE: f64 = 1.0 / 3.0;
 
 #[derive(Debug, Clone)]
 pub(super) struct Doubt {
     /// The number of steps before the opener.
-    pub at: usize,
+    at: usize,
     /// The likeliest token that begins no call, if the engine has named any.
-    pub words: Option<Step>,
+    words: Option<Step>,
     /// Whether the opener can be avoided: by those words, or else by a ban of its id.
-    pub is_avoidable: bool,
-    /// Whether more than blank space has been written under the call's grammar.
-    pub has_gone_on: bool,
+    is_avoidable: bool,
+    has_wavered: bool,
+    /// The steps under the call's grammar, from the first that is not blank.
+    steps: usize,
+    /// The chance of the opener, and of the steps after that first one.
+    chance: f64,
+    /// Arguments that the client must not see while the call may be taken back.
+    held: Vec<Told>,
 }
 
 impl Doubt {
     /// `opener` is about to be read, and may begin a call. It is in doubt below the chance `least`.
     pub fn of(opener: &Step, trail: &Trail, least: f64) -> Option<Self> {
-        if opener.logprob?.exp() >= least {
+        let chance = opener.logprob?.exp();
+        if chance >= least {
             return None;
         }
         let is_words = |other: &&Step| !other.text.trim_ascii().is_empty() && !trail.may_open(&other.text);
@@ -36,7 +46,29 @@ impl Doubt {
         // Few engines can be given a part of a character.
         let words = likeliest.filter(|words| !has_part_of_character(&words.text)).cloned();
         let can_ban = opener.alternatives.is_empty() && opener.id.is_some();
-        Some(Self { at: trail.len(), is_avoidable: words.is_some() || can_ban, words, has_gone_on: false })
+        let is_avoidable = words.is_some() || can_ban;
+        Some(Self {
+            at: trail.len(),
+            words,
+            is_avoidable,
+            has_wavered: false,
+            steps: 0,
+            chance,
+            held: Vec::new(),
+        })
+    }
+
+    /// Counts a step under the grammar. Returns whether the call has become too unlikely.
+    fn weigh(&mut self, step: &Step, wavers: bool) -> bool {
+        self.has_wavered |= wavers;
+        // The first table decides on a step that the model did not choose.
+        if self.steps > 0 && step.overruled.is_none() {
+            self.chance *= step.logprob.map_or(1.0, f64::exp);
+        }
+        if self.steps > 0 || !step.text.trim_ascii().is_empty() {
+            self.steps += 1;
+        }
+        self.has_wavered && self.chance < LEAST_CHANCE
     }
 }
 
@@ -60,21 +92,46 @@ impl Guide {
         can_go_back && self.open_doubt().is_some_and(|doubt| doubt.is_avoidable)
     }
 
-    /// Whether the next step may be the first, after blank space, of a call that could be taken back.
-    pub(super) fn may_waver(&self) -> bool {
-        self.has_way_back() && !self.must_call() && self.open_doubt().is_some_and(|doubt| !doubt.has_gone_on)
+    /// The doubt about the present call, if the next step's score may decide whether it is taken back.
+    fn weighed_doubt(&self) -> Option<&Doubt> {
+        let may_go_back = self.has_way_back() && !self.must_call() && self.grammar_from().is_some();
+        let is_open = |doubt: &&Doubt| doubt.steps == 0 || doubt.has_wavered && doubt.steps <= WEIGHED_STEPS;
+        self.open_doubt().filter(is_open).filter(|_| may_go_back)
     }
 
-    /// Looks at a step under the grammar. Returns whether the model has wavered, and the guide has gone back.
-    pub(super) fn watch_doubt(&mut self, step: &Step) -> Result<bool, Error> {
-        if self.may_waver() && wavers(step, self.begun(), &self.offer) {
+    pub(super) fn is_weighing(&self) -> bool {
+        self.weighed_doubt().is_some()
+    }
+
+    /// Whether the model wavers at this step, which must be the first of its call after any blank space.
+    pub(super) fn wavers_at(&self, step: &Step) -> bool {
+        self.weighed_doubt().is_some_and(|doubt| doubt.steps == 0) && wavers(step, self.begun(), &self.offer)
+    }
+
+    /// Looks at a step under the grammar. Returns whether the guide has gone back.
+    pub(super) fn weigh(&mut self, step: &Step, wavers: bool) -> Result<bool, Error> {
+        if self.is_weighing() && self.doubt.as_mut().is_some_and(|doubt| doubt.weigh(step, wavers)) {
             self.go_back(step)?;
             return Ok(true);
         }
-        if let Some(doubt) = &mut self.doubt {
-            doubt.has_gone_on |= !step.text.trim_ascii().is_empty();
-        }
         Ok(false)
+    }
+
+    /// Holds back the arguments among a step's `events` while the call is weighed, and adds them afterwards.
+    pub(super) fn hold_arguments(&mut self, events: &mut Vec<Told>) {
+        let may_hold = self.is_weighing() && events.iter().all(Told::is_delta);
+        let Some(doubt) = &mut self.doubt else { return };
+        doubt.held.append(events);
+        if !may_hold {
+            events.append(&mut doubt.held);
+        }
+    }
+
+    /// Gives the client the arguments that were held, since the try ends with its call as it is.
+    pub(super) fn release_arguments(&mut self) {
+        let held = self.doubt.as_mut().map(|doubt| std::mem::take(&mut doubt.held)).unwrap_or_default();
+        self.progress.has_sent_arguments |= !held.is_empty();
+        self.tell(held);
     }
 
     /// Drops `step` and the call that it is in, and has the model begin otherwise.
@@ -93,14 +150,17 @@ impl Guide {
     }
 }
 
-/// Whether the model, at this `step` after `begun`, came near to breaking the call off.
+/// Whether the model, at this `step` after `begun`, might have gone on with the call or broken it off.
 ///
-/// Left to itself it would at times do so, and then a grammar and a greedy choice would add a call.
+/// Left to itself it would at times break off, and then a grammar and a greedy choice would add a call.
 fn wavers(step: &Step, begun: &[u8], offer: &Offer) -> bool {
     let chance = |other: &Step| other.logprob.map_or(0.0, f64::exp);
+    if chance(step) < WAVERING {
+        return false;
+    }
     let mut others: Vec<_> = step.alternatives.iter().filter(|other| other.text != step.text).collect();
     others.sort_by(|a, b| chance(b).total_cmp(&chance(a)));
-    others.truncate(WEIGHED);
+    others.truncate(RIVALS);
     others.retain(|other| !is_slip(&other.text));
     // Most models are sure here, and that spares a grammar.
     if others.iter().copied().map(chance).sum::<f64>() < WAVERING {

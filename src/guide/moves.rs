@@ -10,8 +10,8 @@ use crate::{Code, Error, Issue, Reason, State, Turn, Verdict};
 
 impl Guide {
     /// Decides on a step that the grammar took in the place of `wanted`. Returns whether it is dropped.
-    pub(super) fn overrule(&mut self, step: &Step, wanted: &Step) -> Result<bool, Error> {
-        match self.overruled(step, wanted)?.ruling() {
+    pub(super) fn overrule(&mut self, step: &Step, wanted: &Step, wavers: bool) -> Result<bool, Error> {
+        match self.overruled(step, wanted, wavers)?.ruling() {
             Ruling::GoOn => return Ok(false),
             Ruling::WriteBlank => self.plan.insert = self.blank_due(),
             Ruling::Yield if self.options.can_rewind => {
@@ -33,7 +33,7 @@ impl Guide {
         Ok(true)
     }
 
-    fn overruled(&mut self, step: &Step, wanted: &Step) -> Result<Overruled, Error> {
+    fn overruled(&mut self, step: &Step, wanted: &Step, wavers: bool) -> Result<Overruled, Error> {
         let wants_to_end = wanted.text.is_empty() || wanted.end.is_some();
         let goes_on_with_string = !wants_to_end && self.goes_on_with_string(&wanted.text, &step.text);
         let is_between_calls = self.progress.has_called && self.trail.state() == State::Content;
@@ -58,6 +58,7 @@ impl Guide {
             is_slip: doubt::is_slip(&wanted.text) || doubt::differs_by_quote(&wanted.text, &step.text),
             skips_blank: self.options.can_rewind && !step.text.starts_with(&self.blank_due()),
             began_in_doubt: self.open_doubt().is_some(),
+            only_wavers: wavers && !wants_to_end,
             has_way_back: self.has_way_back(),
             must_call,
             lacks_only_closers,
@@ -95,6 +96,7 @@ impl Guide {
     pub(super) fn end(&mut self, reason: Reason, marker_steps: usize) -> Result<(), Error> {
         let reason = self.progress.cut.unwrap_or(reason);
         let period = self.trail.loop_period();
+        self.release_arguments();
         let (last, turn) = self.trail.finish(reason)?;
         if self.settle_opening(&last)? {
             return Ok(());

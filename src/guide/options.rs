@@ -27,7 +27,7 @@ pub struct GuideOptions {
     pub resume: bool,
     /// Whether that try must be a call.
     pub force_call: bool,
-    /// A call whose opener had a lower chance gives way to words if the model breaks it off, or wavers.
+    /// A call whose opener had a lower chance gives way to words if the model breaks it off, or is unsure of it.
     pub way_back: f64,
     /// The share of the model's bias toward a tool that is taken off when it hesitates between names.
     pub calibration: f64,

@@ -20,6 +20,8 @@ pub(super) struct Overruled {
     pub skips_blank: bool,
     /// Whether the model was unsure of this call's opener, and the client has seen nothing of the call.
     pub began_in_doubt: bool,
+    /// Whether it wants words right after that opener, and might also have gone on with the call.
+    pub only_wavers: bool,
     pub has_way_back: bool,
     pub must_call: bool,
     /// Whether the call would be delivered if the turn ended here. It is found only where that decides.
@@ -56,6 +58,9 @@ const RULES: &[Rule] = &[
     // Where only an integer fits, `1.5` would become `15` or `1`.
     (|step| step.changes_number, Ruling::Yield),
     (|step| step.must_call || step.is_slip, Ruling::GoOn),
+    // The rest of the call shows whether the model means it.
+    (|step| step.only_wavers && step.skips_blank, Ruling::WriteBlank),
+    (|step| step.only_wavers, Ruling::GoOn),
     // The grammar would complete a call that the model was unsure of, and has broken off.
     (|step| step.began_in_doubt && step.has_way_back, Ruling::GoBack),
     (|step| step.wants_to_end && step.lacks_only_closers, Ruling::GoOn),

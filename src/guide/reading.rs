@@ -65,12 +65,13 @@ impl Guide {
             }
             return Ok(false);
         }
-        if let Some(wanted) = &step.overruled
-            && self.overrule(step, wanted)?
-        {
+        let wavers = self.wavers_at(step);
+        if self.weigh(step, wavers)? {
             return Ok(true);
         }
-        if self.watch_doubt(step)? {
+        if let Some(wanted) = &step.overruled
+            && self.overrule(step, wanted, wavers)?
+        {
             return Ok(true);
         }
         if !self.may_choose_name() || step.alternatives.is_empty() {
@@ -94,8 +95,9 @@ impl Guide {
     fn read(&mut self, step: &Step) -> Result<bool, Error> {
         let settled = self.trail.settled;
         let mut events = self.trail.read(&step.text, step.id)?;
+        self.hold_arguments(&mut events);
         self.progress.has_called |= events.iter().any(Told::is_call);
-        self.progress.has_sent_arguments |= events.iter().any(|event| matches!(event, Told::Delta(_)));
+        self.progress.has_sent_arguments |= events.iter().any(Told::is_delta);
         if self.owes_call() && events.iter().any(Told::is_content) {
             // The step is dropped, and so is any reasoning that it has let out.
             events.retain(|event| !event.is_final());

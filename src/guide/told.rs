@@ -18,6 +18,10 @@ impl Told {
         matches!(self, Self::Call(_))
     }
 
+    pub fn is_delta(&self) -> bool {
+        matches!(self, Self::Delta(_))
+    }
+
     pub fn is_content(&self) -> bool {
         matches!(self, Self::Content(_))
     }

@@ -206,6 +206,12 @@ impl Plan {
         self.0.wants_scores
     }
 
+    /// Whether even a token that the grammar forces needs its scores, as the call may be taken back.
+    #[getter]
+    fn weighs_call(&self) -> bool {
+        self.0.weighs_call
+    }
+
     /// Tokens whose scores `Guide.calibrate` needs before any further step.
     #[getter]
     fn score_names<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
@@ -214,7 +220,7 @@ impl Plan {
 
     fn __repr__(this: &Bound<Self>) -> PyResult<String> {
         let binding = ["keep", "insert", "insert_id", "score_names", "grammar_from", "grammar_changed"];
-        let advice = ["in_call", "greedy", "may_end", "banned", "wants_scores"];
+        let advice = ["in_call", "greedy", "may_end", "banned", "wants_scores", "weighs_call"];
         describe(this, &[&binding[..], &advice].concat())
     }
 }

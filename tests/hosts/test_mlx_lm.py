@@ -164,9 +164,12 @@ def test_a_call_that_was_begun_in_doubt_is_taken_back(ask, before):
     assert answer._replace(content=answer.content.strip()) == (f"{before}I cannot.".strip(), [], "stop", "ok")
 
 
-def test_a_sound_call_in_doubt_is_taken_back_only_if_the_model_wavers(ask):
-    assert ask({DF: 30, "<tool_call>Sorry": 29, "I cannot.": 29}) == ("I cannot.", [], "stop", "ok")
-    assert ask({DF: 30, "I cannot.": 29}).calls == [RAN_DF]
+def test_a_call_in_doubt_is_taken_back_only_if_the_model_wavers_and_is_unsure(ask):
+    sure = {DF: 30, "I cannot.": 29.6}
+    unsure = {call("bash", '{"command": "ls"}'): 29.9}
+    wavering = {"<tool_call>Sorry": 29}
+    assert ask(sure | wavering | unsure) == ("I cannot.", [], "stop", "ok")
+    assert ask(sure | wavering).calls == ask(sure | unsure).calls == [RAN_DF]
 
 
 def test_silence_gets_a_second_try(ask):

@@ -63,10 +63,17 @@ class Engine(FaultyUpstream):
             return await self.render(request)
         return await super().answer(request)
 
+    def spelt(self, parts):
+        """An id is a token's place among the chances after the text before it."""
+        text = ""
+        for part in parts:
+            text += part if isinstance(part, str) else [*self.chances[text.removeprefix(PROMPT)]][part]
+        return text
+
     def tokens(self, body, limit):
         self.runs.append(body)
         if isinstance(body["prompt"], list):
-            body["prompt"] = PROMPT + [*self.chances[""]][body["prompt"][1]]
+            body["prompt"] = self.spelt(body["prompt"])
         said = body["prompt"].removeprefix(PROMPT)
         rest = next((script for script in self.scripts if script.startswith(said)), said)[len(said) :]
         tokens = [

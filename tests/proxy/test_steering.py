@@ -92,16 +92,24 @@ def test_a_turn_that_ends_in_its_reasoning_is_resumed_after_it(engine):
 @pytest.mark.parametrize("running", ["llama-server"], indirect=True)
 def test_a_call_begun_in_doubt_and_broken_off_gives_way_to_words(engine, chance, said):
     engine.scripts = [LEAK]
-    engine.chances = {"": {"<tool_call>": chance, "No": 1 - chance}, "<tool_call>": {"I": 0.9, '\n{"': 0.1}}
+    engine.chances = {
+        "": {"<tool_call>": chance, "No": 1 - chance},
+        "<tool_call>": {"I": 0.9995, '\n{"': 0.0005},
+    }
     assert Chat(engine.steered, TOOLS).ask(False) == said
 
 
-@pytest.mark.parametrize(("wavering", "said"), [(0.2, Said("No")), (0.01, Said(calls=(LS,)))])
+@pytest.mark.parametrize(
+    ("opener", "wavering", "said"),
+    [(0.3, 0.2, Said("No")), (0.3, 0.0005, Said(calls=(LS,))), (0.6, 0.9, Said(calls=(LS,)))],
+)
 @pytest.mark.parametrize("running", ["llama-server"], indirect=True)
-def test_a_sound_call_begun_in_doubt_gives_way_only_if_the_model_wavers(engine, wavering, said):
+def test_a_call_in_doubt_gives_way_only_if_the_model_wavers_and_it_is_unlikely(
+    engine, opener, wavering, said
+):
     engine.scripts = [render("hermes", *LS)]
     after_opener = {'\n{"': 1 - wavering, "I": wavering}
-    engine.chances = {"": {"<tool_call>": 0.6, "No": 0.4}, "<tool_call>": after_opener}
+    engine.chances = {"": {"<tool_call>": opener, "No": 0.2}, "<tool_call>": after_opener}
     assert Chat(engine.steered, TOOLS).ask(False) == said
 
 

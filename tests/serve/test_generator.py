@@ -229,17 +229,24 @@ def test_a_call_begun_in_doubt_and_broken_off_gives_way_to_words(
 
 # In GLM the grammar forces the only tool's name right after the opener.
 @pytest.mark.parametrize("dialect", ["hermes", "glm"])
-@pytest.mark.parametrize(("gap", "has_call"), [(1, False), (5, True)])
-def test_a_sound_call_in_doubt_gives_way_only_if_the_model_wavers(qwen_tokens, dialect, gap, has_call):
+@pytest.mark.parametrize(
+    ("wavering", "rival", "has_call"), [(-1, -0.1, False), (-1, -9, True), (3, -9, True), (-9, -0.1, True)]
+)
+def test_a_call_in_doubt_gives_way_only_if_the_model_wavers_and_is_unsure(
+    qwen_tokens, dialect, wavering, rival, has_call
+):
     words = qwen_tokens.encode(b"Words")[0]
     with Scripted(qwen_tokens, [render(dialect, *LS) + END, "Words." + END], dialect=dialect) as generator:
 
         def hesitant(held, scripted=generator.engine.logits):
             logits = scripted(held)
-            if qwen_tokens.decode(held).rstrip().endswith(b"assistant\n<tool_call>"):
-                logits[words] = logits.max() - gap
+            said = qwen_tokens.decode(held).rpartition(b"assistant\n")[2]
+            if said.rstrip() == b"<tool_call>":
+                logits[words] = logits.max() + wavering
+            elif said.endswith((b'"command": "', b"<arg_value>")):
+                logits[words] = logits.max() + rival
             elif logits[words] > -1000:
-                logits[words] = logits.max() - 1
+                logits[words] = logits.max() - 0.4
             return logits
 
         generator.engine.logits = hesitant

@@ -87,23 +87,27 @@ class Sampler:
             log.warning("this call goes on without its grammar: it is too ambiguous")
             self._let_go()
         if self._matcher is None:
-            return self._step(wanted, logprob=logprobs[0, wanted].item() if plan.wants_scores else None)
+            return self._step(wanted, logprob=self._score(logprobs, wanted))
         rivals = self._rivals(logprobs) if plan.wants_scores else []
         if self._takes(self._matcher, wanted):
-            return self._step(wanted, alternatives=rivals)
+            return self._step(wanted, logprob=self._score(logprobs, wanted), alternatives=rivals)
 
         allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: logprobs.shape[1]] > 0
         allowed[self.model.ends] = self._matcher.is_accepting()
         token = self._sample(_only(allowed, logprobs)) if allowed.any() else wanted
         if self._takes(self._matcher, token):
-            return self._step(token, overruled=self._step(wanted), alternatives=rivals)
+            score = self._score(logprobs, token)
+            return self._step(token, logprob=score, overruled=self._step(wanted), alternatives=rivals)
         self._let_go()
         return self._step(wanted)
+
+    def _score(self, logprobs: Any, token: int) -> float | None:
+        return logprobs[0, token].item() if self.guide.plan.wants_scores else None
 
     def _rivals(self, logprobs: Any) -> list[Step]:
         tokens = mx.argsort(logprobs[0])[-RIVALS:].tolist()
         assert isinstance(tokens, list)
-        return [self._step(token, logprob=logprobs[0, token].item()) for token in tokens]
+        return [self._step(token, logprob=self._score(logprobs, token)) for token in tokens]
 
     def _sample(self, logprobs: Any) -> int:
         token = mx.argmax(logprobs) if self.guide.plan.greedy else self._draw(logprobs)

@@ -10,13 +10,13 @@ import numpy as np
 from .. import Plan, Step
 from .._errors import RequestError
 from .._mend.tries import Output
-from .._steering.steps import RIVALS, token_step
+from .._steering.steps import token_step
 from .._types import Event
 from ._chat import Task
 from ._constraint import Constraint
 from ._drafts import Drafter, Guess
 from ._outcome import Outcome
-from ._sampling import Logits, Sampler, likeliest
+from ._sampling import Logits, Sampler, Scores
 
 LookAside: TypeAlias = Callable[[list[int]], Logits | None]
 """Returns the logits after other tokens, if that is cheap."""
@@ -34,8 +34,6 @@ class Reply:
         self._drafter = Drafter(
             task.prompt, self._vocabulary.ends, task.offer.keys, task.chat.habits, task.chat.odds
         )
-        self._is_grammar_fresh = False
-        """Whether the model has chosen nothing but blank space under the present grammar."""
         self._calls_from = 0
         """The token at which the grammar last began to hold."""
         self._openers = task.offer.opener_tokens if task.lazy else frozenset()
@@ -91,38 +89,36 @@ class Reply:
         if self._constraint is not None:
             start = time.perf_counter()
             step = self._mask(token, logits, is_careful, self._constraint)
-            if self._is_grammar_fresh:
-                self._is_grammar_fresh = not step.text.strip()
             self.seconds += time.perf_counter() - start
             return step
         if plan.wants_scores and token in self._openers:
-            total = np.logaddexp.reduce(logits[likeliest(logits, RIVALS)])
-            return self._step(token, logprob=float(logits[token] - total))
+            return self._step(token, logprob=Scores(logits).of(token))
         return self._step(token)
 
     def _mask(self, wanted: int, logits: Logits, is_careful: bool, constraint: Constraint) -> Step:
         """Return the step for `wanted`, or for the token that the grammar takes in its place."""
-        is_scored = self._plan.wants_scores and not constraint.may_answer
-        rivals = self._rivals(logits, constraint) if is_scored else []
+        step: Callable[..., Step] = self._step
+        if self._plan.wants_scores and not constraint.may_answer:
+            step = self._scored(logits, constraint)
         if constraint.take(wanted):
-            return self._step(wanted, alternatives=rivals)
+            return step(wanted)
         # An answer's form is the request's to set, so there the model has no say.
         overruled = None if constraint.may_answer else self._step(wanted)
         if allowed := constraint.best_allowed(logits):
             token = self._sampler.draw(logits, is_careful, allowed)
             if constraint.take(token):
-                return self._step(token, overruled=overruled, alternatives=rivals)
+                return step(token, overruled=overruled)
         self._let_go(constraint)
         return self._step(wanted)
 
-    def _rivals(self, logits: Logits, constraint: Constraint) -> list[Step]:
-        """Return the likeliest tokens, and all that may begin a tool's name here, with their chances."""
-        tokens = likeliest(logits, RIVALS)
-        total = np.logaddexp.reduce(logits[tokens])
-        # Equal logits may have brought in many more.
-        best = tokens[np.argsort(logits[tokens])[-RIVALS:]]
-        rivals = {*best.tolist(), *constraint.allowed(self.task.offer.name_tokens)}
-        return [self._step(token, logprob=float(logits[token] - total)) for token in sorted(rivals)]
+    def _scored(self, logits: Logits, constraint: Constraint) -> Callable[..., Step]:
+        """Return a maker of scored steps. Their alternatives are the likeliest tokens and tools' names."""
+        scores = Scores(logits)
+        tokens = sorted({*scores.best(), *constraint.allowed(self.task.offer.name_tokens)})
+        rivals = [self._step(token, logprob=scores.of(token)) for token in tokens]
+        return lambda token, overruled=None: self._step(
+            token, logprob=scores.of(token), overruled=overruled, alternatives=rivals
+        )
 
     def _insert(self) -> list[Event]:
         events: list[Event] = []
@@ -144,8 +140,7 @@ class Reply:
         constraint = self._constraint
         if constraint is None or not self.task.chat.settings.fast_forward:
             return []
-        # Only scores show whether the model wavers after its opener.
-        if self._is_grammar_fresh and self._plan.wants_scores:
+        if self._plan.weighs_call:
             return []
         start = time.perf_counter()
         forced = constraint.forced()
@@ -215,7 +210,6 @@ class Reply:
         begun = self.tokens if self.task.required else self._vocabulary.encode(self._guide.begun())
         if all(map(constraint.take, begun)):
             self._constraint = constraint
-            self._is_grammar_fresh = True
             self._calls_from = max(len(self.tokens) - len(begun), 0)
         else:
             self._let_go(constraint)

@@ -9,6 +9,7 @@ import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
+from .._steering.steps import RIVALS
 from ._native_sampler import NativeSampler
 from ._own_sampling import OwnSampling
 from ._request import Request
@@ -28,6 +29,23 @@ def likeliest(logits: Logits, count: int) -> NDArray[np.intp]:
     maxima = logits[: len(logits) // _COLUMNS * _COLUMNS].reshape(-1, _COLUMNS).max(axis=0)
     maxima.partition(-count)
     return np.flatnonzero(logits >= maxima[-count])
+
+
+class Scores:
+    """The logarithms of the chances at one place. Only the likeliest tokens count toward their sum."""
+
+    def __init__(self, logits: Logits) -> None:
+        self._logits = logits
+        self._likeliest = likeliest(logits, RIVALS)
+        self._total = np.logaddexp.reduce(logits[self._likeliest])
+
+    def of(self, token: int) -> float:
+        return float(self._logits[token] - self._total)
+
+    def best(self) -> list[int]:
+        # Equal logits may have brought in many more.
+        order = np.argsort(self._logits[self._likeliest])
+        return list(map(int, self._likeliest[order[-RIVALS:]]))
 
 
 class Sampler:
