@@ -41,12 +41,31 @@ def test_the_markup_of_earlier_calls_is_drafted_and_their_values_are_not_taken_o
     assert counts[-1] < counts[0] / 2
 
 
+def test_a_turns_usual_start_is_drafted_beside_its_prompt(load_tokens):
+    def script(prompt):
+        if last_word(prompt) == "nothing":
+            return ["Hello.<turn|>"]
+        return [render("gemma4", "bash", {"command": last_word(prompt)}) + "<turn|>"]
+
+    # Here the opener is one token, so the grammar adds the name of the only tool, which is a new one.
+    tokens = load_tokens("gemma-4")
+    jobs = {"type": "function", "function": {"name": "jobs"}}
+    with Scripted(tokens, script, dialect="gemma4") as generator:
+        generator.engine.step = 2048
+        for word in ("ls", "pwd", "date"):
+            steps_for(generator, ask(f"Run {word}"))
+        turn, _ = steps_for(generator, ask("Run nothing", tools=[jobs]))
+    (first,) = generator.engine.batches[0]
+    assert tokens.decode(first.tokens[1 - first.outputs :]).startswith(b"<|tool_call>call:jobs")
+    assert (turn.content, calls(turn)) == ("Hello.", [])
+
+
 def wasted_on(generator, request):
     """Return how many more tokens the model has computed after the prompt than the turn has."""
     generator.engine.batches.clear()
     outcome = generator.submit(request).result()
     feeds = [feed for batch in generator.engine.batches for feed in batch]
-    computed = sum(len(feed.tokens) for feed in feeds if feed.position >= outcome.prompt_tokens)
+    computed = sum(len(feed.tokens) for feed in feeds) - (outcome.prompt_tokens - outcome.cached_tokens)
     return computed - (outcome.completion_tokens - 1)
 
 

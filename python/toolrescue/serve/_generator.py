@@ -221,9 +221,13 @@ class Generator:
         for left, slot in enumerate(streams, 1):
             feeds.append(self._feed(slot, room - (len(streams) - left)))
             room -= len(feeds[-1].tokens)
-        return self._with_drafts(feeds, min(room, MOST_DRAFTED)) if self._may_draft else feeds
+        return self._with_drafts(feeds, room)
 
-    def _with_drafts(self, feeds: list[Feed], most: int) -> list[Feed]:
+    def _with_drafts(self, feeds: list[Feed], free: int) -> list[Feed]:
+        """`free` is the room that the feeds leave in their step."""
+        if not self._may_draft:
+            return feeds
+        most = min(free, MOST_DRAFTED)
         drafts = {}
         for feed in feeds:
             if feed.outputs:
@@ -247,7 +251,9 @@ class Generator:
         room = self._decoder.step if is_alone else self._decoder.shared_step
         reply = self._running[slot]._reply
         left = len(reply.task.prompt) + len(reply.tokens) - self._cache.length(slot)
-        return [self._feed(slot, prompt_piece(left, room))]
+        feed = self._feed(slot, prompt_piece(left, room))
+        # A token costs least beside a prompt, and turns mostly begin alike.
+        return self._with_drafts([feed], room - len(feed.tokens))
 
     def _make_room(self, feeds: list[Feed]) -> list[Feed]:
         """Return the feeds that the pool has room for. The requests that began last return to the queue."""

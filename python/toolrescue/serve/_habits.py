@@ -24,6 +24,11 @@ class Habits:
             if end > 1:
                 self._add(text[end - 2 : end], tokens[end])
 
+    def learn_start(self, tokens: Sequence[int]) -> None:
+        """The place before a turn's first token is empty."""
+        if tokens:
+            self._add("", tokens[0])
+
     def _add(self, place: str, token: int) -> None:
         earlier = self._followers.pop(place, ())
         self._followers[place] = (token, *earlier)[:_KEPT_FOLLOWERS]

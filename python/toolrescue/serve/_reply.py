@@ -73,7 +73,14 @@ class Reply:
     def draft(self, most: int) -> list[Guess]:
         """Return tokens that may well come next."""
         most = min(most, self.task.max_tokens - self._guide.spent - 1)
-        return self._drafter.draft(self.tokens, self._constraint, most)
+        draft = self._drafter.draft(self.tokens, self._constraint, most)
+        lazy = self.task.lazy
+        if self._constraint or not lazy or not draft:
+            return draft
+        if self._vocabulary.pieces[draft[0].token] not in lazy.triggers:
+            return draft
+        # The grammar knows much of what would follow that opener.
+        return self._drafter.draft(self.tokens, lazy.copy(), most)
 
     def cancel(self) -> list[Event]:
         return self._feed(Step(end="cancel", spent=0))
@@ -195,6 +202,7 @@ class Reply:
         ending = sorted(self._vocabulary.ends)[:1] if self._guide.reason == "stop" else []
         tokens = self.tokens + ending
         self._drafter.learn(tokens)
+        self.task.chat.habits.learn_start(tokens)
         self.task.chat.habits.learn(tokens[self._calls_from :])
 
     def _output(self) -> Output:
