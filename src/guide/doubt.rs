@@ -8,7 +8,7 @@ use super::{Guide, Step};
 use crate::Error;
 use crate::limits::WEIGHED_STEPS;
 
-/// A model wavers if going on with its call and breaking it off both have this chance.
+/// A model wavers if breaking its call off has this chance. It has given up if going on has less.
 const WAVERING: f64 = 0.001;
 /// How many of the likeliest alternatives count toward that. Each is tried against the grammar.
 const RIVALS: usize = 16;
@@ -35,7 +35,7 @@ pub(super) struct Doubt {
 impl Doubt {
     /// `opener` is about to be read, and may begin a call. It is in doubt below the chance `least`.
     pub fn of(opener: &Step, trail: &Trail, least: f64) -> Option<Self> {
-        let chance = opener.logprob?.exp();
+        let chance = chance_of(opener)?;
         if chance >= least {
             return None;
         }
@@ -59,17 +59,20 @@ impl Doubt {
     }
 
     /// Counts a step under the grammar. Returns whether the call has become too unlikely.
-    fn weigh(&mut self, step: &Step, wavers: bool) -> bool {
-        self.has_wavered |= wavers;
+    fn weigh(&mut self, step: &Step) -> bool {
         // The first table decides on a step that the model did not choose.
         if self.steps > 0 && step.overruled.is_none() {
-            self.chance *= step.logprob.map_or(1.0, f64::exp);
+            self.chance *= chance_of(step).unwrap_or(1.0);
         }
         if self.steps > 0 || !step.text.trim_ascii().is_empty() {
             self.steps += 1;
         }
         self.has_wavered && self.chance < LEAST_CHANCE
     }
+}
+
+fn chance_of(step: &Step) -> Option<f64> {
+    step.logprob.filter(|score| !score.is_nan()).map(|score| score.exp().min(1.0))
 }
 
 fn has_part_of_character(token: &[u8]) -> bool {
@@ -103,14 +106,19 @@ impl Guide {
         self.weighed_doubt().is_some()
     }
 
-    /// Whether the model wavers at this step, which must be the first of its call after any blank space.
-    pub(super) fn wavers_at(&self, step: &Step) -> bool {
-        self.weighed_doubt().is_some_and(|doubt| doubt.steps == 0) && wavers(step, self.begun(), &self.offer)
+    /// Notes whether the model wavers at a call's start. Returns whether it does, and might have taken `step`.
+    pub(super) fn watch_start(&mut self, step: &Step) -> bool {
+        let is_at_start = self.weighed_doubt().is_some_and(|doubt| doubt.steps == 0);
+        let wavers = is_at_start && wavers(step, self.begun(), &self.offer);
+        if let Some(doubt) = &mut self.doubt {
+            doubt.has_wavered |= wavers;
+        }
+        wavers && chance_of(step).is_some_and(|chance| chance >= WAVERING)
     }
 
-    /// Looks at a step under the grammar. Returns whether the guide has gone back.
-    pub(super) fn weigh(&mut self, step: &Step, wavers: bool) -> Result<bool, Error> {
-        if self.is_weighing() && self.doubt.as_mut().is_some_and(|doubt| doubt.weigh(step, wavers)) {
+    /// Looks at a step that the grammar has let stand. Returns whether the guide has gone back.
+    pub(super) fn weigh(&mut self, step: &Step) -> Result<bool, Error> {
+        if self.is_weighing() && self.doubt.as_mut().is_some_and(|doubt| doubt.weigh(step)) {
             self.go_back(step)?;
             return Ok(true);
         }
@@ -150,14 +158,11 @@ impl Guide {
     }
 }
 
-/// Whether the model, at this `step` after `begun`, might have gone on with the call or broken it off.
+/// Whether the model, at this `step` after `begun`, might have broken the call off.
 ///
-/// Left to itself it would at times break off, and then a grammar and a greedy choice would add a call.
+/// Left to itself it would at times do so, and then a grammar and a greedy choice would add a call.
 fn wavers(step: &Step, begun: &[u8], offer: &Offer) -> bool {
-    let chance = |other: &Step| other.logprob.map_or(0.0, f64::exp);
-    if chance(step) < WAVERING {
-        return false;
-    }
+    let chance = |other: &Step| chance_of(other).unwrap_or(0.0);
     let mut others: Vec<_> = step.alternatives.iter().filter(|other| other.text != step.text).collect();
     others.sort_by(|a, b| chance(b).total_cmp(&chance(a)));
     others.truncate(RIVALS);

@@ -65,13 +65,13 @@ impl Guide {
             }
             return Ok(false);
         }
-        let wavers = self.wavers_at(step);
-        if self.weigh(step, wavers)? {
-            return Ok(true);
-        }
+        let wavers = self.watch_start(step);
         if let Some(wanted) = &step.overruled
             && self.overrule(step, wanted, wavers)?
         {
+            return Ok(true);
+        }
+        if self.weigh(step)? {
             return Ok(true);
         }
         if !self.may_choose_name() || step.alternatives.is_empty() {
