@@ -235,3 +235,15 @@ def test_a_string_that_begins_like_the_end_of_its_tag_is_never_shortened(dialect
     call = ("run", {"cmd": text, "cwd": "src"})
     turn = parse(render(dialect, *call), dialect, TOOLS, reason="stop")
     assert (calls(turn), len(turn.rejected)) in (([call], 0), ([], 1))
+
+
+@pytest.mark.parametrize(("dialect", "output"), [("glm", "<tool_call>jobs"), ("mistral", "[TOOL_CALLS]jobs")])
+def test_a_call_may_stop_at_its_name_only_if_nothing_could_follow(dialect, output):
+    def verdict(tools, reason="stop"):
+        return parse(output, dialect, tools, reason=reason).verdict
+
+    jobs = {"name": "jobs", "parameters": {"properties": {}}}
+    assert verdict([jobs]) == "rescued"
+    assert verdict([jobs], "unknown") == verdict([jobs], "length") == "truncated"
+    assert verdict([jobs, {"name": "jobs_all"}]) == "truncated"
+    assert verdict([{"name": "jobs", "parameters": {"properties": {"user": {}}}}]) == "truncated"

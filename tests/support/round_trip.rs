@@ -125,7 +125,10 @@ impl Notation {
             let has_key = arguments.keys().any(|key| text.contains(key.as_str()));
             let begins_like_parameter =
                 ["\n<param", "\n<arg"].iter().any(|start| format!("\n{text}").contains(start));
+            let has_half_cdata =
+                self.tags["cdata"] == true && (text.contains("[CDATA[") || text.contains("]]>"));
             self.echoes_its_tags(text)
+                || has_half_cdata
                 || text.contains(['<', '>', '[']) && (has_word || has_key || begins_like_parameter)
         })
     }

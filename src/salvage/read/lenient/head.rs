@@ -251,6 +251,15 @@ impl<'a> Reader<'a, '_> {
         scan::run(self.text, self.text.len() - name.len() + longest.unwrap_or(0), scan::is_name)
     }
 
+    /// Whether `name` is all that a call can hold: its tool has no parameters, and no other name goes on from it.
+    fn is_whole_call(&self, name: &str) -> bool {
+        let Some(tools) = self.scene.gate.tools.as_ref().filter(|_| self.scene.is_marked) else {
+            return false;
+        };
+        let has_no_keys = tools.get(name).is_some_and(|tool| tool.shape().keys().next().is_none());
+        has_no_keys && tools.names().all(|other| other == name || !other.starts_with(name))
+    }
+
     fn head_word(&mut self) -> Read<GoesOn> {
         let end = self.name_end();
         let word = &self.text[self.at..end];
@@ -270,7 +279,7 @@ impl<'a> Reader<'a, '_> {
             self.at = end;
             return Ok(true);
         }
-        if end == self.text.len() && !self.is_named() {
+        if end == self.text.len() && !self.is_named() && !self.is_whole_call(word) {
             return Err(self.cut());
         }
         // What stands before a recipient is a channel, however it is spelt.
