@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 
 import httpx2
 import pytest
@@ -74,12 +75,18 @@ def server(tokens, api_key=None, retries=0, **settings):
         yield url, generator.engine
 
 
-def frames(url, format, **fields):
-    """Return the documents of a stream."""
+def live_frames(url, format, **fields):
+    """Yield the documents of a stream as they come."""
     tools = [{"type": "function", "function": each} for each in TOOLS]
     request = {format.history: [{"role": "user", "content": "Hi"}], "tools": tools, "stream": True, **fields}
-    text = httpx2.post(
-        url.removesuffix("/v1") + format.paths[0], json=request, headers={"x-api-key": "sesame"}
-    ).text
-    lines = (line.removeprefix("data: ") for line in text.splitlines())
-    return [json.loads(line) for line in lines if line.startswith("{")]
+    address = url.removesuffix("/v1") + format.paths[0]
+    deadline = time.monotonic() + 60
+    with httpx2.stream("POST", address, json=request, headers={"x-api-key": "sesame"}) as response:
+        for line in response.iter_lines():
+            assert time.monotonic() < deadline, "the stream goes on without end"
+            if (document := line.removeprefix("data: ")).startswith("{"):
+                yield json.loads(document)
+
+
+def frames(url, format, **fields):
+    return list(live_frames(url, format, **fields))

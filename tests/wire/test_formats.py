@@ -1,5 +1,7 @@
 """One table of behaviour, through every wire format, whole and streamed, in the proxy and the server."""
 
+import contextlib
+import itertools
 import json
 
 import pytest
@@ -26,6 +28,7 @@ from wire_cases import (
     cases,
     every_format,
     frames,
+    live_frames,
     proxy,
     refused,
     server,
@@ -223,18 +226,31 @@ def test_the_policy_holds_for_leaked_and_parsed_calls(upstream, client, stream):
 
 
 @pytest.mark.parametrize(("format", "client"), list(zip(FORMATS, CLIENTS.values(), strict=True)), ids=CLIENTS)
-def test_a_held_call_is_no_silence(upstream, url, own, format, client, monkeypatch):
-    def count_events():
-        own[1].scripts, upstream.answers = [BROKEN + END], [{"content": BROKEN, "pause": 0.01}]
-        return [sum(each.get("type") != "ping" for each in frames(place, format)) for place in (url, own[0])]
+def test_a_held_call_is_no_silence(upstream, url, qwen_tokens, format, client, monkeypatch):
+    def hears_on(place):
+        """The model is stuck in its call, so all but the first few events can only be progress."""
+        with contextlib.closing(live_frames(place, format)) as stream:
+            events = (each for each in stream if each.get("type") != "ping")
+            return len(list(itertools.islice(events, 12))) == 12
 
-    monkeypatch.setattr(own[1], "delay", 0.01)
-    quiet = count_events()
-    monkeypatch.setattr(wire, "KEEP_ALIVE_SECONDS", 0.02)
+    def stick_in_call(prompt):
+        if b"command" in qwen_tokens.decode(engine.held[0]).rpartition(b"assistant")[2]:
+            engine.gate.clear()
+        return [BROKEN + END]
+
+    monkeypatch.setattr(wire, "KEEP_ALIVE_SECONDS", 0.005)
     monkeypatch.setattr(opening, "FIRST_EVENT_SECONDS", 0.002)
-    assert all(more > few + 2 for more, few in zip(count_events(), quiet, strict=True))
-    upstream.answers = [{"content": BROKEN, "pause": 0.01}]
-    assert client(url, TOOLS).ask(True) == client(own[0], TOOLS).ask(True) == Said(calls=(LS,))
+    upstream.answers = [{"content": HALF, "fault": "hang"}, {"content": BROKEN, "pause": 0.01}]
+    assert hears_on(url)
+    assert client(url, TOOLS).ask(True) == Said(calls=(LS,))
+    with server(qwen_tokens, parallel=1, drafts=False) as (own_url, engine):
+        engine.scripts = stick_in_call
+        try:
+            assert hears_on(own_url)
+        finally:
+            engine.scripts, engine.delay = [BROKEN + END], 0.01
+            engine.gate.set()
+        assert client(own_url, TOOLS).ask(True) == Said(calls=(LS,))
 
 
 @pytest.mark.parametrize(
