@@ -198,7 +198,7 @@ impl<'a> Shape<'a> {
     }
 
     /// Like [`Self::is_open`], and also if only one of the alternatives is.
-    fn may_take_free_keys(&self) -> bool {
+    pub fn may_take_free_keys(&self) -> bool {
         let is_free = |branch: &'a Json| {
             let shape = self.inner([branch]);
             shape.kinds.overlaps(Kinds::OBJECT)

@@ -246,4 +246,10 @@ def test_a_call_may_stop_at_its_name_only_if_nothing_could_follow(dialect, outpu
     assert verdict([jobs]) == "rescued"
     assert verdict([jobs], "unknown") == verdict([jobs], "length") == "truncated"
     assert verdict([jobs, {"name": "jobs_all"}]) == "truncated"
-    assert verdict([{"name": "jobs", "parameters": {"properties": {"user": {}}}}]) == "truncated"
+    for parameters in (
+        {"properties": {"user": {}}},
+        {"type": "object"},
+        {"properties": {}, "additionalProperties": {"type": "string"}},
+        {"properties": {}, "patternProperties": {"^x": {}}},
+    ):
+        assert verdict([{"name": "jobs", "parameters": parameters}]) == "truncated"

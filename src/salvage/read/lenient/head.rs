@@ -7,6 +7,7 @@ use crate::issue::excerpt;
 use crate::lex::{Kind, Markup};
 use crate::limits::{LOOK_AHEAD, MAX_PIECES, MAX_RESTARTS};
 use crate::scan::{self, Ahead};
+use crate::schema::Tool;
 use crate::{Code, Issue};
 
 /// Whether the head goes on after a step.
@@ -256,7 +257,8 @@ impl<'a> Reader<'a, '_> {
         let Some(tools) = self.scene.gate.tools.as_ref().filter(|_| self.scene.is_marked) else {
             return false;
         };
-        let has_no_keys = tools.get(name).is_some_and(|tool| tool.shape().keys().next().is_none());
+        let Some(shape) = tools.get(name).map(Tool::shape) else { return false };
+        let has_no_keys = shape.keys().next().is_none() && !shape.may_take_free_keys();
         has_no_keys && tools.names().all(|other| other == name || !other.starts_with(name))
     }
 
