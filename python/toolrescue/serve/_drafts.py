@@ -5,7 +5,7 @@ tool's keys in their order. Each of those gives a hint, and the hints for one to
 """
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from ._constraint import Constraint
@@ -55,10 +55,17 @@ class Drafter:
         self._bets: list[list[_Bet]] = []
         """For each place after the turn so far, with the likeliest first."""
 
-    def draft(self, tokens: Sequence[int], constraint: Constraint | None, most: int) -> list[Guess]:
+    def draft(
+        self,
+        tokens: Sequence[int],
+        constraint: Constraint | None,
+        most: int,
+        opened_by: Callable[[int], Constraint | None],
+    ) -> list[Guess]:
         """Return what may follow `tokens`, which have grown since the last time or been `reset`.
 
-        A guess's chance is that of all guesses up to it. The constraint is left where it was.
+        A guess's chance is that of all guesses up to it. The constraint is left where it was. Without one,
+        `opened_by` gives the grammar that a first guess would start, which knows much of what follows.
         """
         self._prompt = self._prompt or as_characters(self._prompt_tokens)
         self.learn(tokens)
@@ -71,6 +78,8 @@ class Drafter:
             chance *= best.chance
             if chance < _LEAST_CHANCE or best.token in self._ends:
                 break
+            if constraint is None and not draft:
+                constraint = opened_by(best.token)
             if constraint is not None and not constraint.suppose(best.token):
                 break
             draft.append(Guess(best.token, chance))

@@ -73,14 +73,11 @@ class Reply:
     def draft(self, most: int) -> list[Guess]:
         """Return tokens that may well come next."""
         most = min(most, self.task.max_tokens - self._guide.spent - 1)
-        draft = self._drafter.draft(self.tokens, self._constraint, most)
+        return self._drafter.draft(self.tokens, self._constraint, most, self._grammar_opened_by)
+
+    def _grammar_opened_by(self, token: int) -> Constraint | None:
         lazy = self.task.lazy
-        if self._constraint or not lazy or not draft:
-            return draft
-        if self._vocabulary.pieces[draft[0].token] not in lazy.triggers:
-            return draft
-        # The grammar knows much of what would follow that opener.
-        return self._drafter.draft(self.tokens, lazy.copy(), most)
+        return lazy.copy() if lazy and self._vocabulary.pieces[token] in lazy.triggers else None
 
     def cancel(self) -> list[Event]:
         return self._feed(Step(end="cancel", spent=0))
