@@ -338,6 +338,52 @@ fn an_answer_begins_as_a_call() {
     }
 }
 
+/// An answer's first step, where the model gave the opener this chance.
+fn near(first: &str, chance: f64) -> Step {
+    beside(first, 0.5, &[("<tool_call>", chance)])
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_echo_of_the_tools_puts_a_call_on_trial() {
+    const SCHEMA: &str = "'type': 'object', 'properties': {'cmd': {'type'";
+    const TRIED: &str = "keep 0, insert START";
+    const BACK: &str = "keep 0, insert {";
+    let trial = |rest: &[Step]| [&[near("{", 0.05), text(SCHEMA), text(START)], rest].concat();
+    let name = || scored("run\", \"arguments\": {\"cmd\": \"", 0.9);
+    let closers = || scored("\"}}", 0.4);
+    check("hermes", vec![
+        ("a schema", DEFAULT, vec![near("{", 0.05), text(SCHEMA)], TRIED),
+        ("a definition", DEFAULT, vec![near("{", 0.05), text(r#""name": "run", "description": "Runs."}"#), end()], TRIED),
+        ("a table", DEFAULT, vec![near("|", 0.05), text("  | name | arguments |\n")], TRIED),
+        ("after reasoning", DEFAULT, vec![text("<think>Hm.</think>"), text("\n"), near("{", 0.05), text(SCHEMA)], "keep 2, insert START"),
+        ("a sure model", DEFAULT, trial(&[name(), scored("ls", 0.9), closers(), scored("\n</tool_call>", 0.5), end()]), r#"ok "" [{"cmd":"ls"}]"#),
+        ("one that ends before the closer", DEFAULT, trial(&[name(), scored("ls", 0.9), closers(), end()]), r#"rescued "" [{"cmd":"ls"}]"#),
+        ("an unsure one", DEFAULT, trial(&[name(), scored("ls", 0.7)]), BACK),
+        ("late in a long value", DEFAULT, [trial(&[name()]), (0..50).map(|n| scored(&format!("a{n} "), 1.0)).collect(), vec![scored("b", 0.5)]].concat(), BACK),
+        ("a word without a score", DEFAULT, trial(&[name(), text("ls")]), BACK),
+        ("a word that is overruled", DEFAULT, trial(&[name().instead_of(text("walk"))]), BACK),
+        ("a slip", DEFAULT, trial(&[name().instead_of(text("'"))]), "keep 2, grammar from 0, greedy"),
+        ("an end in the call", DEFAULT, trial(&[name(), scored("ls", 1.0), end()]), BACK),
+        ("a raw line break", DEFAULT, trial(&[name(), forced(" ", "\n"), text("\n"), scored("ls", 1.0)]), BACK),
+        ("no arguments", DEFAULT, trial(&[scored("jobs\", \"arguments\": {}}\n</tool_call>", 1.0)]), BACK),
+        ("a cut", DEFAULT, trial(&[name(), Step::end(Reason::Length)]), r#"truncated "" []"#),
+        ("only once", DEFAULT, trial(&[name(), text("ls"), text("{"), text(SCHEMA)]), "keep 2"),
+    ]);
+    check("hermes", vec![
+        ("far from a call", DEFAULT, vec![near("{", 0.005), text(SCHEMA)], "keep 2"),
+        ("no scores", DEFAULT, vec![text("{"), text(SCHEMA)], "keep 2"),
+        ("only an opener's first sign", DEFAULT, vec![beside("{", 0.5, &[("<", 0.4)]), text(SCHEMA)], "keep 2"),
+        ("near it only later", DEFAULT, vec![text("{"), near(SCHEMA, 0.05)], "keep 2"),
+        ("another schema", DEFAULT, vec![near("{", 0.05), text(&SCHEMA.replace("cmd", "city"))], "keep 2"),
+        ("other data", DEFAULT, vec![near("{", 0.05), text(r#""name": "run", "length": 5}"#), end()], r#"ok "{\"name\": \"run\", \"length\": 5}" []"#),
+        ("a table of values", DEFAULT, vec![near("|", 0.05), text(" name | value |\n| cmd | ls |")], "keep 2"),
+        ("words first", DEFAULT, vec![near("It is ", 0.05), text("{"), text(SCHEMA)], "keep 3"),
+        ("no mask", |o| o.can_mask = false, vec![near("{", 0.05), text(SCHEMA)], "keep 2"),
+        ("no way back", |o| o.way_back = 0.0, vec![near("{", 0.05), text(SCHEMA)], "keep 2"),
+    ]);
+}
+
 #[test]
 #[rustfmt::skip]
 fn the_request_and_the_text_shape_the_plan() {

@@ -1,10 +1,11 @@
 //! The guide: it takes each step of an engine, and gives events and a plan for the next step.
 //!
 //! This file has its state and its public methods. `reading.rs` reads steps, `overruled.rs` and `failed.rs`
-//! decide, and `moves.rs` carries their decisions out. `doubt.rs` has the way back.
+//! decide, and `moves.rs` carries their decisions out. `doubt.rs` has the way back, and `opening.rs` the lost opener.
 
 mod calibration;
 mod doubt;
+mod echo;
 mod failed;
 mod loops;
 mod moves;
@@ -21,6 +22,7 @@ mod strings;
 mod textual;
 mod told;
 mod trail;
+mod trial;
 
 use doubt::Doubt;
 use offer::Offer;

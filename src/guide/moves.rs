@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::failed::{Ended, Sequel};
 use super::overruled::{Overruled, Ruling};
 use super::told::Told;
-use super::{Guide, Step, doubt, numbers, strings};
+use super::{Guide, Step, doubt, numbers, strings, trial};
 use crate::{Code, Error, Issue, Reason, State, Turn, Verdict};
 
 impl Guide {
@@ -40,6 +40,7 @@ impl Guide {
         let is_after_call = is_between_calls || self.trail.is_after_whole_call();
         let wants_further_call = self.options.parallel && self.trail.may_open(&wanted.text);
         let must_call = self.must_call();
+        let only_wavers = wavers && !wants_to_end;
         // This reads the whole call, and a model that must call may want to end at every token.
         let lacks_only_closers = match self.trail.call_from() {
             Some(from) if wants_to_end && !must_call => {
@@ -57,8 +58,8 @@ impl Guide {
                 && numbers::is_changed(&self.trail.output, &wanted.text, &step.text),
             is_slip: doubt::is_slip(&wanted.text) || doubt::differs_by_quote(&wanted.text, &step.text),
             skips_blank: self.options.can_rewind && !step.text.starts_with(&self.blank_due()),
-            began_in_doubt: self.open_doubt().is_some(),
-            only_wavers: wavers && !wants_to_end,
+            began_in_doubt: self.open_doubt().is_some() && !only_wavers,
+            is_on_trial: self.is_on_trial(),
             has_way_back: self.has_way_back(),
             must_call,
             lacks_only_closers,
@@ -96,8 +97,11 @@ impl Guide {
     pub(super) fn end(&mut self, reason: Reason, marker_steps: usize) -> Result<(), Error> {
         let reason = self.progress.cut.unwrap_or(reason);
         let period = self.trail.loop_period();
-        self.release_arguments();
         let (last, turn) = self.trail.finish(reason)?;
+        if self.is_on_trial() && !trial::is_passed(&last) {
+            return self.take_call_back();
+        }
+        self.release_arguments();
         if self.settle_opening(&last)? {
             return Ok(());
         }

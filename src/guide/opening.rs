@@ -2,9 +2,10 @@
 
 use memchr::memmem;
 
+use super::echo::echo_at_start;
 use super::textual::{TextualCall, call_at_start};
 use super::told::Told;
-use super::{Guide, GuideOptions};
+use super::{Guide, GuideOptions, Step, trial};
 use crate::gate::Gate;
 use crate::limits::LONGEST_OPENING;
 use crate::scan::{Ahead, More};
@@ -18,6 +19,8 @@ pub(super) struct Opening {
     held: String,
     /// The steps that were settled before that content.
     settled: usize,
+    /// The answer's first step, if the model nearly began a call there.
+    near_miss: Option<Step>,
 }
 
 impl Opening {
@@ -30,11 +33,20 @@ impl Opening {
         if dialect.has_name_in_header() {
             return None;
         }
-        Some(Self { gate, held: String::new(), settled: 0 })
+        Some(Self { gate, held: String::new(), settled: 0, near_miss: None })
     }
 }
 
 impl Guide {
+    /// Looks at a step that the model has chosen outside a call, before it is read.
+    pub(super) fn note_first_step(&mut self, step: &Step) {
+        let Some(opening) = self.opening.as_mut().filter(|opening| opening.held.is_empty()) else { return };
+        if self.trail.with_blank_steps(self.trail.settled) == self.trail.len() {
+            let is_near = self.plan.wants_scores && trial::nearly_opens(step, &self.trail);
+            opening.near_miss = if is_near { Some(step.clone()) } else { None };
+        }
+    }
+
     /// Holds back a step's content, or adds what was held to its `events`. `settled` is as it was before
     /// the step. Returns whether the guide has gone back to write an opener.
     pub(super) fn watch_opening(&mut self, events: &mut Vec<Told>, settled: usize) -> Result<bool, Error> {
@@ -89,17 +101,40 @@ impl Guide {
             return Ok(Ok(false));
         }
         let words = &self.offer.dialect.syntax().words;
-        let found = call_at_start(answer.within(LONGEST_OPENING), &opening.gate, words);
-        let Ok(Some(TextualCall { tool, name_end })) = found else { return Ok(found.map(|_| false)) };
+        let answer = answer.within(LONGEST_OPENING);
+        let TextualCall { tool, name_end } = match call_at_start(answer, &opening.gate, words) {
+            Ok(Some(call)) => call,
+            Ok(None) => return self.try_call(opening, answer),
+            Err(More) => return Ok(Err(More)),
+        };
         let keep = self.trail.with_blank_steps(opening.settled);
-        // The step that ended the reasoning may have begun the answer too, and that cannot be taken back.
-        let start = answer.text[..name_end].trim_start();
-        let is_unsettled = memmem::find(self.trail.output_from(keep), start.as_bytes()).is_some();
-        if !is_unsettled || !opening.gate.may_repair(tool) {
+        if !self.is_unsettled(keep, &answer.text[..name_end]) || !opening.gate.may_repair(tool) {
             return Ok(Ok(false));
         }
         self.begin_call_with(keep, &self.offer.dialect.call_start(Some(&tool.name)))?;
         Ok(Ok(true))
+    }
+
+    /// Goes back and puts a call on trial, if `answer` begins as an echo where the model nearly began a call.
+    fn try_call(&mut self, opening: &Opening, answer: Ahead) -> Result<Result<bool, More>, Error> {
+        let (Some(first), Some(tools)) = (&opening.near_miss, &opening.gate.tools) else {
+            return Ok(Ok(false));
+        };
+        let found = echo_at_start(answer, tools, &self.offer.dialect.syntax().words);
+        let Ok(Some(end)) = found else { return Ok(found.map(|_| false)) };
+        let keep = self.trail.with_blank_steps(opening.settled);
+        // The model is yet to name its tool.
+        let may_repair = tools.all().iter().all(|tool| opening.gate.may_repair(tool));
+        if !self.is_unsettled(keep, &answer.text[..end]) || !may_repair || !self.may_begin_trial() {
+            return Ok(Ok(false));
+        }
+        self.begin_trial(keep, first)?;
+        Ok(Ok(true))
+    }
+
+    /// The step that ended the reasoning may have begun the answer too, and that cannot be taken back.
+    fn is_unsettled(&self, keep: usize, start: &str) -> bool {
+        memmem::find(self.trail.output_from(keep), start.trim_start().as_bytes()).is_some()
     }
 
     fn may_reopen(&self) -> bool {

@@ -19,9 +19,10 @@ pub(super) struct Overruled {
     /// Whether the grammar's token leaves out blank space that the format has in a call's start.
     pub skips_blank: bool,
     /// Whether the model was unsure of this call's opener, and the client has seen nothing of the call.
+    /// One that only wavers right after that opener is left out: the rest of its call is weighed.
     pub began_in_doubt: bool,
-    /// Whether it wants words right after that opener, and might also have gone on with the call.
-    pub only_wavers: bool,
+    /// Whether the guide has begun this call in the place of an echo.
+    pub is_on_trial: bool,
     pub has_way_back: bool,
     pub must_call: bool,
     /// Whether the call would be delivered if the turn ended here. It is found only where that decides.
@@ -50,6 +51,8 @@ type Rule = (fn(&Overruled) -> bool, Ruling);
 const RULES: &[Rule] = &[
     // The grammar allows no words after a call, and might begin another in their place.
     (|step| step.wants_words_after_call, Ruling::End),
+    // A call that the model did not choose to make gets no help but with its signs.
+    (|step| step.is_on_trial && !step.is_slip, Ruling::GoBack),
     // It would be a second call that the model did not go through with.
     (|step| step.wants_to_end && step.has_called, Ruling::End),
     // To force a string shut would give a valid call with half a value.
@@ -58,9 +61,6 @@ const RULES: &[Rule] = &[
     // Where only an integer fits, `1.5` would become `15` or `1`.
     (|step| step.changes_number, Ruling::Yield),
     (|step| step.must_call || step.is_slip, Ruling::GoOn),
-    // The rest of the call shows whether the model means it.
-    (|step| step.only_wavers && step.skips_blank, Ruling::WriteBlank),
-    (|step| step.only_wavers, Ruling::GoOn),
     // The grammar would complete a call that the model was unsure of, and has broken off.
     (|step| step.began_in_doubt && step.has_way_back, Ruling::GoBack),
     (|step| step.wants_to_end && step.lacks_only_closers, Ruling::GoOn),

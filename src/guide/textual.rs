@@ -16,13 +16,13 @@ pub(super) struct TextualCall<'a> {
 
 /// A word, and the signs before it.
 #[derive(Debug, Clone, Copy)]
-struct Word<'a> {
+pub(super) struct Word<'a> {
     signs: &'a str,
-    text: &'a str,
-    end: usize,
+    pub text: &'a str,
+    pub end: usize,
 }
 
-fn word_at(answer: Ahead<'_>, at: usize) -> Result<Word<'_>, More> {
+pub(super) fn word_at(answer: Ahead<'_>, at: usize) -> Result<Word<'_>, More> {
     let start = answer.run(at, |byte| scan::is_blank(byte) || b"[{(\"':=,".contains(&byte))?;
     let end = answer.run(start, |byte| byte.is_ascii() && scan::is_key(byte))?;
     Ok(Word { signs: &answer.text[at..start], text: &answer.text[start..end], end })
@@ -50,7 +50,7 @@ pub(super) fn call_at_start<'g>(
 }
 
 /// Where the answer begins, inside any fence. A fence in a programming language holds a program.
-fn after_fence(answer: Ahead) -> Result<Option<usize>, More> {
+pub(super) fn after_fence(answer: Ahead) -> Result<Option<usize>, More> {
     let start = answer.skip_blank(0)?;
     if !answer.has(start, "```")? {
         return Ok(Some(start));

@@ -179,6 +179,11 @@ impl Trail {
         !text.is_empty() && self.triggers.iter().any(|trigger| fits(trigger.trim().as_bytes()))
     }
 
+    /// Whether `text` holds all of an opener. A first sign, such as `[`, may begin much else.
+    pub fn opens(&self, text: &[u8]) -> bool {
+        self.triggers.iter().any(|trigger| text.trim_ascii().starts_with(trigger.trim().as_bytes()))
+    }
+
     fn start(&self, step: usize) -> usize {
         step.checked_sub(1).map_or(0, |before| self.pieces[before].end)
     }

@@ -234,6 +234,45 @@ def test_a_call_that_cannot_be_begun_again_loses_no_text(options, steps):
     assert content_of(feed(guide, *steps)) == guide.turn.content == BARE
 
 
+ECHO = f"'type': 'object', 'properties': {{'{next(iter(_example.ARGUMENTS))}': {{}}}}}}"
+EXAMPLE_TOOLS = [
+    {"name": _example.NAME, "parameters": {"properties": {key: {} for key in _example.ARGUMENTS}}},
+    {"name": "other"},
+]
+
+
+def begin_echo(guide, name):
+    opener = Step(Dialect(name).grammar(EXAMPLE_TOOLS).triggers[0], logprob=-3)
+    return feed(guide, Step("{'", logprob=-1, alternatives=[opener]), ECHO[1:])
+
+
+@pytest.mark.parametrize("deltas", [False, True])
+@pytest.mark.parametrize("is_sure", [False, True])
+@pytest.mark.parametrize("name", sorted(set(DIALECTS) - {"harmony"}))
+def test_a_call_on_trial_is_delivered_whole_or_leaves_no_trace(name, is_sure, deltas):
+    guide = Guide(name, EXAMPLE_TOOLS, deltas=deltas)
+    events = begin_echo(guide, name)
+    start, call = guide.plan.insert.decode(), _example.call(Dialect(name).spec)
+    assert guide.plan.keep == 0
+    events += feed(guide, *start)
+    value = next(value for value in _example.ARGUMENTS.values() if isinstance(value, str))
+    doubtful = None if is_sure else call.index(value) + 1
+    for at in range(len(start), len(call) if is_sure else doubtful + 1):
+        events += feed(guide, Step(call[at], logprob=-1 if at == doubtful else 0))
+    if is_sure:
+        feed(guide, Step(end="stop"))
+        assert (calls(guide.turn), guide.turn.content) == ([(_example.NAME, _example.ARGUMENTS)], "")
+        return
+    assert (events, guide.plan.keep, guide.plan.insert) == ([], 0, b"{'")
+    assert content_of(feed(guide, "{'", ECHO[1:], Step(end="stop"))) == guide.turn.content == "{" + ECHO
+
+
+def test_no_call_is_put_on_trial_if_it_might_be_one_that_is_never_rescued():
+    guide = Guide("hermes", EXAMPLE_TOOLS, policy=Policy(never_rescue=["other"]))
+    events = begin_echo(guide, "hermes") + feed(guide, Step(end="stop"))
+    assert content_of(events) == guide.turn.content == "{" + ECHO
+
+
 def test_prose_is_not_held_for_a_lost_opener():
     assert content_of(feed(Guide("hermes", RUN), "run", " it", " now")) == "run it now"
 

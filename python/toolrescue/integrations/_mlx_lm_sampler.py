@@ -37,6 +37,7 @@ class Sampler:
         self._step = functools.partial(token_step, model.pieces, model.ends)
         self._compile_calls = compile_calls
         self._slow_tokens = 0
+        self._has_begun_answer = False
         self._matcher: LLMatcher | None = None
 
     def begin_run(self, draw: Callable[[Any], Any]) -> "Sampler":
@@ -87,7 +88,7 @@ class Sampler:
             log.warning("this call goes on without its grammar: it is too ambiguous")
             self._let_go()
         if self._matcher is None:
-            return self._step(wanted, logprob=self._score(logprobs, wanted))
+            return self._free_step(logprobs, wanted)
         rivals = self._rivals(logprobs) if plan.wants_scores else []
         if self._takes(self._matcher, wanted):
             return self._step(wanted, logprob=self._score(logprobs, wanted), alternatives=rivals)
@@ -100,6 +101,14 @@ class Sampler:
             return self._step(token, logprob=score, overruled=self._step(wanted), alternatives=rivals)
         self._let_go()
         return self._step(wanted)
+
+    def _free_step(self, logprobs: Any, token: int) -> Step:
+        """At an answer's start the guide wants to know how near the model was to a call."""
+        rivals = []
+        if self.guide.plan.wants_scores and not self._has_begun_answer:
+            self._has_begun_answer = bool(self.model.pieces[token].strip())
+            rivals = self._rivals(logprobs)
+        return self._step(token, logprob=self._score(logprobs, token), alternatives=rivals)
 
     def _score(self, logprobs: Any, token: int) -> float | None:
         return logprobs[0, token].item() if self.guide.plan.wants_scores else None

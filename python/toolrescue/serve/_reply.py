@@ -37,6 +37,7 @@ class Reply:
         self._calls_from = 0
         """The token at which the grammar last began to hold."""
         self._openers = task.offer.opener_tokens if task.lazy else frozenset()
+        self._has_begun_answer = False
         self.tokens: list[int] = []
         """What follows the prompt. It is replaced by another list whenever it does not simply grow."""
         self.cached_tokens = 0
@@ -97,7 +98,15 @@ class Reply:
             return step
         if plan.wants_scores and token in self._openers:
             return self._step(token, logprob=Scores(logits).of(token))
+        if plan.wants_scores and not self._has_begun_answer:
+            return self._first_step(token, Scores(logits))
         return self._step(token)
+
+    def _first_step(self, token: int, scores: Scores) -> Step:
+        """At an answer's start the guide wants to know how near the model was to a call."""
+        self._has_begun_answer = bool(self._vocabulary.pieces[token].strip())
+        openers = [self._step(opener, logprob=scores.of(opener)) for opener in self._openers]
+        return self._step(token, logprob=scores.of(token), alternatives=openers)
 
     def _mask(self, wanted: int, logits: Logits, is_careful: bool, constraint: Constraint) -> Step:
         """Return the step for `wanted`, or for the token that the grammar takes in its place."""
