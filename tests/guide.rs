@@ -290,12 +290,12 @@ fn the_model_is_in_a_loop() {
 #[rustfmt::skip]
 fn an_answer_begins_as_a_call() {
     const BARE: &str = r#"{"name": "run", "arguments": {"command": "ls"}}"#;
-    const AGAIN: &str = "keep 0, insert STARTrun\"";
+    const AGAIN: &str = "keep 0, insert STARTrun\",";
     let whole = |answer: &str| vec![text(answer), end()];
-    let start = || text(&format!("{START}run\""));
+    let start = || text(&format!("{START}run\","));
     check("hermes", vec![
         ("a wrong key", DEFAULT, whole(BARE), AGAIN),
-        ("and then the call", DEFAULT, vec![text(BARE), end(), start(), text(&CALL[START.len() + 4..]), end()], r#"ok "" [{"cmd":"ls"}]"#),
+        ("and then the call", DEFAULT, vec![text(BARE), end(), start(), text(&CALL[START.len() + 5..]), end()], r#"ok "" [{"cmd":"ls"}]"#),
         ("under the grammar", DEFAULT, vec![text(BARE), end(), start()], "keep 1, grammar from 0, greedy"),
         ("words after it", DEFAULT, vec![text(r#"{"name": "run", "arguments": {"cmd": "ls"}}"#), text("\nThis lists them.")], AGAIN),
         ("a fence", DEFAULT, whole(&format!("```json\n{BARE}\n```\nDone.")), AGAIN),
@@ -303,7 +303,7 @@ fn an_answer_begins_as_a_call() {
         ("the name as a key", DEFAULT, vec![text("{\"run"), text("\": {\"cmd\": "), text("\"ls\"}}"), end()], AGAIN),
         ("no outer braces", DEFAULT, vec![text(r#"| name: "run",  arguments: {"cmd": "ls"} |"#)], AGAIN),
         ("a function", DEFAULT, whole("run(command='ls')"), AGAIN),
-        ("after reasoning", DEFAULT, vec![text("<think>Hm.</think>"), text("\n\n"), text(BARE), end()], "keep 2, insert STARTrun\""),
+        ("after reasoning", DEFAULT, vec![text("<think>Hm.</think>"), text("\n\n"), text(BARE), end()], "keep 2, insert STARTrun\","),
         ("one that is rescued", DEFAULT, whole("run(cmd='ls')"), r#"rescued "" [{"cmd":"ls"}]"#),
     ]);
     let answers: Vec<(&str, Change)> = vec![

@@ -12,21 +12,25 @@ impl Dialect {
         self.forms().flat_map(|form| form.call).any(|part| part.role() == Some(Role::Header))
     }
 
-    /// How a call begins, up to its name. A given `name` is written too, with the character after it,
+    /// How a call begins, up to its name. A given `name` is written too, with the sign after it,
     /// which keeps the model from making it longer.
     pub(crate) fn call_start(self, name: Option<&str>) -> String {
         let Some(form) = self.forms().next() else { return String::new() };
         let mut text = form.section.map_or("", |(opener, _)| opener).to_owned();
         for (index, &part) in form.call.iter().enumerate() {
             let after_name = match part {
-                Part::Name => form.call[index + 1..].iter().find_map(|&next| written(next).chars().next()),
+                Part::Name => {
+                    let next = form.call[index + 1..].iter().map(|&next| written(next));
+                    next.flat_map(str::chars).take(1).collect()
+                }
                 Part::Handle => {
                     text.push_str(HANDLE_PREFIX);
-                    Some(':')
+                    ":".to_owned()
                 }
                 Part::Envelope(keys) => {
                     text.extend(["{\"", keys.name, "\": \""]);
-                    Some('"')
+                    // The two signs are one token. After the quote alone, a model is lost.
+                    "\",".to_owned()
                 }
                 _ => {
                     text.push_str(written(part));
@@ -35,7 +39,7 @@ impl Dialect {
             };
             if let Some(name) = name {
                 text.push_str(name);
-                text.extend(after_name);
+                text.push_str(&after_name);
             }
             break;
         }

@@ -32,7 +32,7 @@ impl Guide {
 
     /// Goes back to `keep` steps and writes an opener. If the call fails, the answer goes on from `first`.
     pub(super) fn begin_trial(&mut self, keep: usize, first: &Step) -> Result<(), Error> {
-        self.begin_call_with(keep, &self.offer.call_start(true))?;
+        self.begin_call_with(keep, &self.offer.call_start(false))?;
         self.doubt = Some(Doubt::on_trial(keep, first));
         // Calibration would put in a name that was not weighed.
         self.progress.has_chosen_name = true;

@@ -71,7 +71,7 @@ def test_a_failed_turn_is_resumed_once(engine, first):
 def test_a_required_call_is_begun_for_the_model_after_its_reasoning(engine, choice):
     engine.scripts = ["<think>Hm.</think>No, I will not.", "<think>Hm.</think>" + LEAK]
     assert Chat(engine.steered, TOOLS).ask(True, tool_choice=choice) == Said("", "Hm.", (LS,))
-    assert engine.runs[-1]["prompt"].endswith('"name": "' + 'bash"' * (choice != "required"))
+    assert engine.runs[-1]["prompt"].endswith('"name": "' + 'bash",' * (choice != "required"))
 
 
 @pytest.mark.parametrize(
