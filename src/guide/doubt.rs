@@ -4,7 +4,7 @@ use super::offer::Offer;
 use super::strings::is_quote;
 use super::told::Told;
 use super::trail::Trail;
-use super::{Guide, Step, trial};
+use super::{Guide, Step};
 use crate::Error;
 use crate::limits::WEIGHED_STEPS;
 
@@ -15,15 +15,6 @@ const RIVALS: usize = 16;
 /// The chance that the call of a model that has wavered must keep. Made-up values soon take it lower.
 const LEAST_CHANCE: f64 = 1.0 / 3.0;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Standing {
-    /// The model has shown no wish to break the call off.
-    Steady,
-    Wavering,
-    /// The model did not write the opener itself.
-    OnTrial,
-}
-
 #[derive(Debug, Clone)]
 pub(super) struct Doubt {
     /// The number of steps before the opener.
@@ -32,7 +23,7 @@ pub(super) struct Doubt {
     words: Option<Step>,
     /// Whether the opener can be avoided: by those words, or else by a ban of its id.
     is_avoidable: bool,
-    standing: Standing,
+    has_wavered: bool,
     /// The steps under the call's grammar, from the first that is not blank.
     steps: usize,
     /// The chance of the opener, and of the steps after that first one.
@@ -60,45 +51,15 @@ impl Doubt {
             at: trail.len(),
             words,
             is_avoidable,
-            standing: Standing::Steady,
+            has_wavered: false,
             steps: 0,
             chance,
             held: Vec::new(),
         })
     }
 
-    /// The guide is about to write an opener after `at` steps, where the model wrote `first`.
-    pub fn on_trial(at: usize, first: &Step) -> Self {
-        Self {
-            at,
-            words: Some(first.clone()),
-            is_avoidable: true,
-            standing: Standing::OnTrial,
-            steps: 0,
-            chance: 1.0,
-            held: Vec::new(),
-        }
-    }
-
-    pub fn is_on_trial(&self) -> bool {
-        self.standing == Standing::OnTrial
-    }
-
-    /// Whether the next step's score may decide on the call.
-    fn is_undecided(&self) -> bool {
-        match self.standing {
-            Standing::Steady => self.steps == 0,
-            Standing::Wavering => self.steps <= WEIGHED_STEPS,
-            Standing::OnTrial => true,
-        }
-    }
-
     /// Counts a step under the grammar. Returns whether the call has become too unlikely.
     fn weigh(&mut self, step: &Step) -> bool {
-        if self.is_on_trial() {
-            self.chance *= trial::weight_of(step);
-            return self.chance < trial::LEAST_CHANCE;
-        }
         // The first table decides on a step that the model did not choose.
         if self.steps > 0 && step.overruled.is_none() {
             self.chance *= chance_of(step).unwrap_or(1.0);
@@ -106,7 +67,7 @@ impl Doubt {
         if self.steps > 0 || !step.text.trim_ascii().is_empty() {
             self.steps += 1;
         }
-        self.standing == Standing::Wavering && self.chance < LEAST_CHANCE
+        self.has_wavered && self.chance < LEAST_CHANCE
     }
 }
 
@@ -137,7 +98,8 @@ impl Guide {
     /// The doubt about the present call, if the next step's score may decide whether it is taken back.
     fn weighed_doubt(&self) -> Option<&Doubt> {
         let may_go_back = self.has_way_back() && !self.must_call() && self.grammar_from().is_some();
-        self.open_doubt().filter(|doubt| may_go_back && doubt.is_undecided())
+        let is_open = |doubt: &&Doubt| doubt.steps == 0 || doubt.has_wavered && doubt.steps <= WEIGHED_STEPS;
+        self.open_doubt().filter(is_open).filter(|_| may_go_back)
     }
 
     pub(super) fn is_weighing(&self) -> bool {
@@ -146,19 +108,16 @@ impl Guide {
 
     /// Notes whether the model wavers at a call's start. Returns whether it does, and might have taken `step`.
     pub(super) fn watch_start(&mut self, step: &Step) -> bool {
-        let is_at_start = self.weighed_doubt().is_some_and(|doubt| doubt.steps == 0 && !doubt.is_on_trial());
+        let is_at_start = self.weighed_doubt().is_some_and(|doubt| doubt.steps == 0);
         let wavers = is_at_start && wavers(step, self.begun(), &self.offer);
-        if wavers && let Some(doubt) = &mut self.doubt {
-            doubt.standing = Standing::Wavering;
+        if let Some(doubt) = &mut self.doubt {
+            doubt.has_wavered |= wavers;
         }
         wavers && chance_of(step).is_some_and(|chance| chance >= WAVERING)
     }
 
     /// Looks at a step that the grammar has let stand. Returns whether the guide has gone back.
     pub(super) fn weigh(&mut self, step: &Step) -> Result<bool, Error> {
-        if self.is_on_trial() && self.is_between_values()? {
-            return Ok(false);
-        }
         if self.is_weighing() && self.doubt.as_mut().is_some_and(|doubt| doubt.weigh(step)) {
             self.go_back(step)?;
             return Ok(true);
@@ -168,7 +127,7 @@ impl Guide {
 
     /// Holds back the arguments among a step's `events` while the call is weighed, and adds them afterwards.
     pub(super) fn hold_arguments(&mut self, events: &mut Vec<Told>) {
-        let may_hold = (self.is_weighing() || self.is_on_trial()) && events.iter().all(Told::is_delta);
+        let may_hold = self.is_weighing() && events.iter().all(Told::is_delta);
         let Some(doubt) = &mut self.doubt else { return };
         doubt.held.append(events);
         if !may_hold {
@@ -186,10 +145,6 @@ impl Guide {
     /// Drops `step` and the call that it is in, and has the model begin otherwise.
     pub(super) fn go_back(&mut self, step: &Step) -> Result<(), Error> {
         self.spend(step);
-        self.take_call_back()
-    }
-
-    pub(super) fn take_call_back(&mut self) -> Result<(), Error> {
         if let Some(doubt) = self.doubt.take() {
             let opener = self.trail.id(doubt.at);
             self.rewind(doubt.at)?;

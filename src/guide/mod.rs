@@ -32,6 +32,7 @@ pub use step::{Plan, Step};
 use stops::Stops;
 use told::Told;
 use trail::Trail;
+use trial::Trial;
 
 use crate::{Error, Event, Parser, ParserBuilder, Reason, State, Turn};
 
@@ -63,6 +64,7 @@ pub struct Guide {
     plan: Plan,
     progress: Progress,
     doubt: Option<Doubt>,
+    trial: Option<Trial>,
     /// The events of the last step.
     told: Vec<Told>,
     abandoned: Option<Turn>,
@@ -122,6 +124,7 @@ impl Guide {
             plan: Plan::default(),
             progress: Progress::default(),
             doubt: None,
+            trial: None,
             told: Vec::new(),
             abandoned: None,
             result: None,

@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::failed::{Ended, Sequel};
 use super::overruled::{Overruled, Ruling};
 use super::told::Told;
-use super::{Guide, Step, doubt, numbers, strings, trial};
+use super::{Guide, Step, doubt, numbers, strings};
 use crate::{Code, Error, Issue, Reason, State, Turn, Verdict};
 
 impl Guide {
@@ -59,7 +59,6 @@ impl Guide {
             is_slip: doubt::is_slip(&wanted.text) || doubt::differs_by_quote(&wanted.text, &step.text),
             skips_blank: self.options.can_rewind && !step.text.starts_with(&self.blank_due()),
             began_in_doubt: self.open_doubt().is_some() && !only_wavers,
-            is_on_trial: self.is_on_trial(),
             has_way_back: self.has_way_back(),
             must_call,
             lacks_only_closers,
@@ -97,11 +96,11 @@ impl Guide {
     pub(super) fn end(&mut self, reason: Reason, marker_steps: usize) -> Result<(), Error> {
         let reason = self.progress.cut.unwrap_or(reason);
         let period = self.trail.loop_period();
-        let (last, turn) = self.trail.finish(reason)?;
-        if self.is_on_trial() && !trial::is_passed(&last) {
-            return self.take_call_back();
-        }
         self.release_arguments();
+        let (last, turn) = self.trail.finish(reason)?;
+        if self.trial.is_some() {
+            return self.end_trial(last, turn, reason);
+        }
         if self.settle_opening(&last)? {
             return Ok(());
         }
@@ -152,7 +151,7 @@ impl Guide {
         !self.progress.has_called || self.trail.is_settled_in_string
     }
 
-    fn deliver(&mut self, last: Vec<Told>, turn: Turn, reason: Reason) {
+    pub(super) fn deliver(&mut self, last: Vec<Told>, turn: Turn, reason: Reason) {
         self.tell(last);
         self.stops.flush(&mut self.told);
         let mut turn = self.stops.cut(turn);

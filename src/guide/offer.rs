@@ -52,6 +52,13 @@ impl Offer {
         self.names().any(|name| memmem::find(text, name.as_bytes()).is_some())
     }
 
+    /// Whether `text` is a marker, or the start of one, and could be no key or value.
+    pub fn begins_marker(&self, text: &[u8]) -> bool {
+        let text = text.trim_ascii();
+        let has_sign_first = text.first().is_some_and(u8::is_ascii_punctuation);
+        has_sign_first && self.dialect.markers().any(|marker| marker.as_bytes().starts_with(text))
+    }
+
     /// The blank space that the format has after `begun`, if that is a part of a call's start.
     pub fn blank_after(&self, begun: &[u8]) -> Vec<u8> {
         let start = self.call_start(false);

@@ -128,7 +128,7 @@ impl Guide {
         if !self.is_unsettled(keep, &answer.text[..end]) || !may_repair || !self.may_begin_trial() {
             return Ok(Ok(false));
         }
-        self.begin_trial(keep, first)?;
+        self.begin_trial(keep, first.clone())?;
         Ok(Ok(true))
     }
 

@@ -21,8 +21,6 @@ pub(super) struct Overruled {
     /// Whether the model was unsure of this call's opener, and the client has seen nothing of the call.
     /// One that only wavers right after that opener is left out: the rest of its call is weighed.
     pub began_in_doubt: bool,
-    /// Whether the guide has begun this call in the place of an echo.
-    pub is_on_trial: bool,
     pub has_way_back: bool,
     pub must_call: bool,
     /// Whether the call would be delivered if the turn ended here. It is found only where that decides.
@@ -51,8 +49,6 @@ type Rule = (fn(&Overruled) -> bool, Ruling);
 const RULES: &[Rule] = &[
     // The grammar allows no words after a call, and might begin another in their place.
     (|step| step.wants_words_after_call, Ruling::End),
-    // A call that the model did not choose to make gets no help but with its signs.
-    (|step| step.is_on_trial && !step.is_slip, Ruling::GoBack),
     // It would be a second call that the model did not go through with.
     (|step| step.wants_to_end && step.has_called, Ruling::End),
     // To force a string shut would give a valid call with half a value.

@@ -22,7 +22,7 @@ impl Guide {
         // A second try with no randomness would repeat the first.
         self.plan.greedy = self.plan.in_call && self.abandoned.is_none();
         self.plan.may_end = self.plan.in_call || !self.progress.owes_answer;
-        self.plan.weighs_call = grammar_from.is_some() && self.is_weighing();
+        self.plan.weighs_call = grammar_from.is_some() && (self.is_weighing() || self.trial.is_some());
         self.plan.wants_scores = if grammar_from.is_some() {
             self.may_choose_name() || self.plan.weighs_call
         } else {

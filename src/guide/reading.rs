@@ -2,7 +2,7 @@
 
 use super::doubt::Doubt;
 use super::told::Told;
-use super::{Guide, Step, calibration, trial};
+use super::{Guide, Step, calibration};
 use crate::issue::excerpt;
 use crate::{Error, Reason, State};
 
@@ -59,12 +59,10 @@ impl Guide {
 
     /// Looks at a step that the model has chosen, and returns whether something else takes its place.
     fn turns_down(&mut self, step: &Step) -> Result<bool, Error> {
+        if self.trial.is_some() {
+            return self.weigh_trial(step);
+        }
         if self.plan.grammar_from.is_none() {
-            // Without its grammar the call is not weighed, and so cannot pass.
-            if self.is_on_trial() {
-                self.go_back(step)?;
-                return Ok(true);
-            }
             self.note_first_step(step);
             if self.plan.wants_scores && self.trail.may_open(&step.text) {
                 self.doubt = Doubt::of(step, &self.trail, self.options.way_back);
@@ -100,11 +98,9 @@ impl Guide {
     /// Reads a step's text, and returns whether the try goes on from there.
     fn read(&mut self, step: &Step) -> Result<bool, Error> {
         let settled = self.trail.settled;
-        let is_on_trial = self.is_on_trial();
         let mut events = self.trail.read(&step.text, step.id)?;
-        if is_on_trial && !events.iter().all(Told::is_delta) && !trial::is_passed(&events) {
-            self.take_call_back()?;
-            return Ok(false);
+        if self.trial.is_some() {
+            return self.hold_for_trial(events);
         }
         self.hold_arguments(&mut events);
         self.progress.has_called |= events.iter().any(Told::is_call);

@@ -258,9 +258,11 @@ def test_a_call_on_trial_is_delivered_whole_or_leaves_no_trace(name, is_sure, de
     value = next(value for value in _example.ARGUMENTS.values() if isinstance(value, str))
     doubtful = None if is_sure else call.index(value) + 1
     for at in range(len(start), len(call) if is_sure else doubtful + 1):
-        events += feed(guide, Step(call[at], logprob=-1 if at == doubtful else 0))
+        if guide.turn is None:
+            events += feed(guide, Step(call[at], logprob=-1 if at == doubtful else 0))
     if is_sure:
-        feed(guide, Step(end="stop"))
+        if guide.turn is None:
+            feed(guide, Step(end="stop"))
         assert (calls(guide.turn), guide.turn.content) == ([(_example.NAME, _example.ARGUMENTS)], "")
         return
     assert (events, guide.plan.keep, guide.plan.insert) == ([], 0, b"{'")

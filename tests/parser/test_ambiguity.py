@@ -237,7 +237,14 @@ def test_a_string_that_begins_like_the_end_of_its_tag_is_never_shortened(dialect
     assert (calls(turn), len(turn.rejected)) in (([call], 0), ([], 1))
 
 
-@pytest.mark.parametrize(("dialect", "output"), [("glm", "<tool_call>jobs"), ("mistral", "[TOOL_CALLS]jobs")])
+@pytest.mark.parametrize(
+    ("dialect", "output"),
+    [
+        ("glm", "<tool_call>jobs"),
+        ("mistral", "[TOOL_CALLS]jobs"),
+        ("qwen3_xml", "<tool_call>\n<function=jobs"),
+    ],
+)
 def test_a_call_may_stop_at_its_name_only_if_nothing_could_follow(dialect, output):
     def verdict(tools, reason="stop"):
         return parse(output, dialect, tools, reason=reason).verdict
@@ -246,10 +253,26 @@ def test_a_call_may_stop_at_its_name_only_if_nothing_could_follow(dialect, outpu
     assert verdict([jobs]) == "rescued"
     assert verdict([jobs], "unknown") == verdict([jobs], "length") == "truncated"
     assert verdict([jobs, {"name": "jobs_all"}]) == "truncated"
-    for parameters in (
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
         {"properties": {"user": {}}},
         {"type": "object"},
         {"properties": {}, "additionalProperties": {"type": "string"}},
         {"properties": {}, "patternProperties": {"^x": {}}},
-    ):
-        assert verdict([{"name": "jobs", "parameters": parameters}]) == "truncated"
+    ],
+)
+@pytest.mark.parametrize(
+    ("dialect", "output"),
+    [
+        ("glm", "<tool_call>jobs"),
+        ("mistral", "[TOOL_CALLS]jobs"),
+        ("hermes", '<tool_call>\n{"name": "jobs"'),
+        ("qwen3_xml", "<tool_call>\n<function=jobs"),
+    ],
+)
+def test_a_call_that_stops_at_its_name_is_cut_if_its_tool_takes_any_key(dialect, output, parameters):
+    turn = parse(output, dialect, [{"name": "jobs", "parameters": parameters}], reason="stop")
+    assert (turn.verdict, turn.tool_calls) == ("truncated", ())

@@ -254,6 +254,32 @@ def test_a_call_in_doubt_gives_way_only_if_the_model_wavers_and_is_unsure(
     assert (calls(turn), turn.content) == (([LS], "") if has_call else ([], "Words."))
 
 
+@pytest.mark.parametrize("before", ["", "\n", "<think>Hm.</think>\n\n"])
+@pytest.mark.parametrize(
+    ("opener", "rival", "has_call"), [(-3, -9, True), (-3, -0.1, False), (-9, -9, False)]
+)
+def test_an_echo_of_a_schema_becomes_a_call_only_if_the_model_is_near_one_and_sure(
+    qwen_tokens, before, opener, rival, has_call
+):
+    schema = "{'type': 'object', 'properties': {'command': {'type': 'string'}}}"
+    # This vocabulary has one token for that dialect's opener.
+    scripts = [before + schema + END, before + render("functionary_v32", *LS) + END]
+    with Scripted(qwen_tokens, scripts, dialect="functionary_v32") as generator:
+
+        def hesitant(held, scripted=generator.engine.logits):
+            logits = scripted(held)
+            said = qwen_tokens.decode(held).rpartition(b"assistant\n")[2]
+            if said == before.encode():
+                logits[qwen_tokens.encode(b">>>")[0]] = opener
+            elif said.endswith(b'"command": "'):
+                logits[qwen_tokens.encode(b"pwd")[0]] = logits.max() + rival
+            return logits
+
+        generator.engine.logits = hesitant
+        turn = generator.submit(ask()).result().turn
+    assert (calls(turn), turn.content.strip()) == (([LS], "") if has_call else ([], schema))
+
+
 def echo(prompt):
     return [prompt.rpartition("user\n")[2].removesuffix(END) * 20 + END]
 

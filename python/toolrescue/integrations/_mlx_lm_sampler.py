@@ -105,7 +105,10 @@ class Sampler:
     def _free_step(self, logprobs: Any, token: int) -> Step:
         """At an answer's start the guide wants to know how near the model was to a call."""
         rivals = []
-        if self.guide.plan.wants_scores and not self._has_begun_answer:
+        if not self.guide.plan.wants_scores:
+            # What seemed to be the answer's start may have opened the reasoning.
+            self._has_begun_answer = False
+        elif not self._has_begun_answer:
             self._has_begun_answer = bool(self.model.pieces[token].strip())
             rivals = self._rivals(logprobs)
         return self._step(token, logprob=self._score(logprobs, token), alternatives=rivals)

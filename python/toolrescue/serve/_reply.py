@@ -96,9 +96,12 @@ class Reply:
             step = self._mask(token, logits, is_careful, self._constraint)
             self.seconds += time.perf_counter() - start
             return step
-        if plan.wants_scores and token in self._openers:
+        if not plan.wants_scores:
+            # What seemed to be the answer's start may have opened the reasoning.
+            self._has_begun_answer = False
+        elif token in self._openers:
             return self._step(token, logprob=Scores(logits).of(token))
-        if plan.wants_scores and not self._has_begun_answer:
+        elif not self._has_begun_answer:
             return self._first_step(token, Scores(logits))
         return self._step(token)
 

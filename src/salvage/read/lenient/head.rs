@@ -32,6 +32,7 @@ impl<'a> Reader<'a, '_> {
                 self.reading.starts.push(self.at);
             }
             let goes_on = match self.markup(self.at) {
+                Some(markup) if self.stops_in_name(markup) => return Err(self.cut()),
                 Some(markup) => self.head_markup(markup),
                 None => self.head_text(byte)?,
             };
@@ -260,6 +261,13 @@ impl<'a> Reader<'a, '_> {
         let Some(shape) = tools.get(name).map(Tool::shape) else { return false };
         let has_no_keys = shape.keys().next().is_none() && !shape.may_take_free_keys();
         has_no_keys && tools.names().all(|other| other == name || !other.starts_with(name))
+    }
+
+    /// Whether the text ends in a tag such as `<function=run`, where more may have been to come.
+    fn stops_in_name(&self, markup: Markup) -> bool {
+        let (Kind::Is(Role::NameOpen), Some(name)) = (markup.kind, markup.label) else { return false };
+        let is_last = !markup.is_terminated && markup.end == self.text.len();
+        is_last && !self.is_named() && self.resolves(name) && !self.is_whole_call(name)
     }
 
     fn head_word(&mut self) -> Read<GoesOn> {
