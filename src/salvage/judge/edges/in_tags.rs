@@ -73,6 +73,18 @@ impl Place<'_> {
         })
     }
 
+    /// Whether a text is followed by the start of its closer, and then by the closer. That start may be its own end.
+    pub(super) fn precedes_restarted_closer(&self) -> bool {
+        let Some(tags) = self.case.syntax().tags() else { return false };
+        if self.side == Side::Start || !matches!(self.value.form, Form::Tagged { .. }) {
+            return false;
+        }
+        let after = self.case.text[self.value.span.end..].trim_start();
+        let Some((starts, _)) = after.split_once(tags.closer) else { return false };
+        // Any closer begins with `</`, and `</</` is a known way to garble one.
+        !starts.trim_start_matches("</").is_empty() && has_only_starts_of(tags.closer, starts)
+    }
+
     /// Whether a raw value begins like the end of its opening tag, which may have been doubled or moved.
     pub(super) fn may_repeat_end_of_tag(&self) -> bool {
         let Some(tags) = self.case.syntax().tags() else { return false };
@@ -151,4 +163,17 @@ impl Place<'_> {
     fn may_hold_end_of_tag(&self) -> bool {
         self.near().lines().any(|line| line.trim_end().ends_with('>') && !line.contains('<'))
     }
+}
+
+/// Whether `text` is one start of `closer` after another, apart from blank space.
+fn has_only_starts_of(closer: &str, text: &str) -> bool {
+    let mut rest = text.as_bytes();
+    while !rest.is_empty() {
+        let len = rest.iter().zip(closer.as_bytes()).take_while(|(own, due)| own == due).count();
+        if len == 0 {
+            return false;
+        }
+        rest = rest[len..].trim_ascii_start();
+    }
+    true
 }

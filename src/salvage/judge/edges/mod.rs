@@ -40,7 +40,10 @@ impl Place<'_> {
     }
 
     fn is_plain(&self) -> bool {
-        if self.may_have_moved_label() || self.echoes_its_tags() || self.follows_doubled_opener() {
+        if self.may_have_moved_label() || self.echoes_its_tags() {
+            return false;
+        }
+        if self.follows_doubled_opener() || self.precedes_restarted_closer() {
             return false;
         }
         if self.edge() == Edge::Written {
@@ -128,6 +131,14 @@ mod tests {
             turn("glm", &flag, Reason::Stop).tool_calls[0].arguments_json,
             r#"{"cmd":"ls","dry_run":true}"#
         );
+    }
+
+    #[test]
+    fn the_start_of_a_closer_may_be_the_end_of_the_value() {
+        for end in ["</ar", "</arg_value", "</arg_\n", "</ar</ar"] {
+            let value = format!("<arg_value>ls{end}</arg_value>");
+            refuses("glm", &format!("<tool_call>run<arg_key>cmd</arg_key>{value}</tool_call>"));
+        }
     }
 
     #[test]
