@@ -33,7 +33,7 @@ def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("model", type=Path, help="a GGUF file")
     cli.add_argument("--calls", type=int, default=40, help="requests that want a call")
-    cli.add_argument("--others", type=int, default=12, help="requests that want none")
+    cli.add_argument("--others", type=int, default=30, help="requests that want none")
     cli.add_argument("--split", choices=["odd", "even"], default="odd", help="the server was tuned on even")
     cli.add_argument("flags", nargs="*", help="more flags for `toolrescue serve`, after --")
     arguments = cli.parse_intermixed_args()
