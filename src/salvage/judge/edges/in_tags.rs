@@ -76,13 +76,12 @@ impl Place<'_> {
     /// Whether a text is followed by the start of its closer, and then by the closer. That start may be its own end.
     pub(super) fn precedes_restarted_closer(&self) -> bool {
         let Some(tags) = self.case.syntax().tags() else { return false };
-        if self.side == Side::Start || !matches!(self.value.form, Form::Tagged { .. }) {
-            return false;
-        }
+        let (Side::End, Form::Tagged { is_framed, .. }) = (self.side, self.value.form) else { return false };
         let after = self.case.text[self.value.span.end..].trim_start();
         let Some((starts, _)) = after.split_once(tags.closer) else { return false };
-        // Any closer begins with `</`, and `</</` is a known way to garble one.
-        !starts.trim_start_matches("</").is_empty() && has_only_starts_of(tags.closer, starts)
+        // A framed value would have its line break after that end.
+        let may_be_end = !starts.is_empty() && (!is_framed || starts.ends_with('\n'));
+        may_be_end && has_only_starts_of(tags.closer, starts)
     }
 
     /// Whether a raw value begins like the end of its opening tag, which may have been doubled or moved.

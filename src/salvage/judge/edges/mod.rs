@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn the_start_of_a_closer_may_be_the_end_of_the_value() {
-        for end in ["</ar", "</arg_value", "</arg_\n", "</ar</ar"] {
+        for end in ["</ar", "</arg_value", "</arg_\n", "</ar</ar", "</</"] {
             let value = format!("<arg_value>ls{end}</arg_value>");
             refuses("glm", &format!("<tool_call>run<arg_key>cmd</arg_key>{value}</tool_call>"));
         }
