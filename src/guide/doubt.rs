@@ -146,15 +146,21 @@ impl Guide {
     pub(super) fn go_back(&mut self, step: &Step) -> Result<(), Error> {
         self.spend(step);
         if let Some(doubt) = self.doubt.take() {
-            let opener = self.trail.id(doubt.at);
-            self.rewind(doubt.at)?;
-            self.progress.has_gone_back = true;
-            match doubt.words {
-                Some(words) => self.insert_token(&words),
-                None => self.plan.banned.extend(opener),
-            }
+            self.take_way_back(doubt.at, doubt.words.as_ref())?;
         }
         self.end_if_spent()
+    }
+
+    /// Drops the call that began after `at` steps. Without `words` to write there, its opener is banned.
+    pub(super) fn take_way_back(&mut self, at: usize, words: Option<&Step>) -> Result<(), Error> {
+        let opener = self.trail.id(at);
+        self.rewind(at)?;
+        self.progress.has_gone_back = true;
+        match words {
+            Some(words) => self.insert_token(words),
+            None => self.plan.banned.extend(opener),
+        }
+        Ok(())
     }
 }
 
@@ -191,9 +197,11 @@ pub(super) fn is_slip(token: &[u8]) -> bool {
 
 /// Whether the model `wanted` what the grammar has `taken`, but for quotes or blank space.
 pub(super) fn differs_by_quote(wanted: &[u8], taken: &[u8]) -> bool {
-    let bare = |token: &[u8]| -> Vec<u8> {
-        token.iter().copied().filter(|&byte| !is_quote(byte) && !byte.is_ascii_whitespace()).collect()
-    };
     let meant = bare(wanted);
     !meant.is_empty() && meant == bare(taken)
+}
+
+/// `token` without quotes and blank space.
+pub(super) fn bare(token: &[u8]) -> Vec<u8> {
+    token.iter().copied().filter(|&byte| !is_quote(byte) && !byte.is_ascii_whitespace()).collect()
 }

@@ -1,7 +1,6 @@
 //! A call on trial: the guide has written its opener in the place of an echo, and only a sure model keeps it.
 
-use super::doubt::chance_of;
-use super::strings::is_quote;
+use super::doubt::{bare, chance_of};
 use super::told::Told;
 use super::trail::Trail;
 use super::{Guide, Step};
@@ -107,9 +106,7 @@ impl Guide {
 
     fn fail_trial(&mut self) -> Result<(), Error> {
         if let Some(trial) = self.trial.take() {
-            self.rewind(trial.at)?;
-            self.progress.has_gone_back = true;
-            self.insert_token(&trial.first);
+            self.take_way_back(trial.at, Some(&trial.first))?;
         }
         self.end_if_spent()
     }
@@ -117,10 +114,8 @@ impl Guide {
 
 /// Whether the model `wanted` blank space, or what the grammar has `taken` but with other quotes.
 fn has_same_sense(wanted: &Step, taken: &Step) -> bool {
-    let is_kept = |byte: &&u8| !byte.is_ascii_whitespace() && !is_quote(**byte);
     let is_blank = wanted.text.trim_ascii().is_empty();
-    let is_same = wanted.text.iter().filter(is_kept).eq(taken.text.iter().filter(is_kept));
-    !wanted.text.is_empty() && (is_blank || is_same)
+    !wanted.text.is_empty() && (is_blank || bare(&wanted.text) == bare(&taken.text))
 }
 
 fn has_only_signs(text: &[u8]) -> bool {

@@ -197,8 +197,13 @@ impl<'a> Shape<'a> {
         fits.next().filter(|first| fits.all(|other| other == *first) && !self.may_take_free_keys())
     }
 
+    /// Whether the schema declares a key, or invites keys of any name.
+    pub fn takes_keys(&self) -> bool {
+        self.keys().next().is_some() || self.may_take_free_keys()
+    }
+
     /// Like [`Self::is_open`], and also if only one of the alternatives is.
-    pub fn may_take_free_keys(&self) -> bool {
+    fn may_take_free_keys(&self) -> bool {
         let is_free = |branch: &'a Json| {
             let shape = self.inner([branch]);
             shape.kinds.overlaps(Kinds::OBJECT)

@@ -63,10 +63,8 @@ impl<'a> Case<'a> {
         declared.into_iter().filter(|key| self.reading.arguments.iter().all(|(present, _)| present != key))
     }
 
-    /// Whether the tool declares a key that the call lacks, or invites keys of any name.
-    pub fn may_take_more_keys(&self) -> bool {
-        let is_open = self.reading.tool.is_some_and(|tool| tool.shape().may_take_free_keys());
-        is_open || self.absent_keys().next().is_some()
+    pub fn tool_takes_keys(&self) -> bool {
+        self.reading.tool.is_some_and(|tool| tool.shape().takes_keys())
     }
 
     /// The call, if it passes the gate: its name, the policy and its schema.

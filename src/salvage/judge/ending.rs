@@ -77,7 +77,7 @@ fn is_last_word(case: &Case) -> Ruling {
 /// Whether open arguments show that the model had more to write.
 fn may_have_more(case: &Case) -> bool {
     if case.reading.arguments.is_empty() {
-        return case.may_take_more_keys();
+        return case.tool_takes_keys();
     }
     may_string_go_on(case)
 }

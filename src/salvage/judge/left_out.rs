@@ -103,7 +103,7 @@ fn is_literal(text: &str) -> bool {
 /// call's arguments, or near a value that is empty.
 fn stands_as_value(case: &Case, span: &Range<usize>) -> bool {
     if case.reading.arguments.is_empty() {
-        return case.may_take_more_keys();
+        return case.tool_takes_keys();
     }
     if case.values().any(|(_, text)| text.is_empty()) {
         return true;

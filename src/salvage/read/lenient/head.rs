@@ -7,7 +7,6 @@ use crate::issue::excerpt;
 use crate::lex::{Kind, Markup};
 use crate::limits::{LOOK_AHEAD, MAX_PIECES, MAX_RESTARTS};
 use crate::scan::{self, Ahead};
-use crate::schema::Tool;
 use crate::{Code, Issue};
 
 /// Whether the head goes on after a step.
@@ -258,8 +257,7 @@ impl<'a> Reader<'a, '_> {
         let Some(tools) = self.scene.gate.tools.as_ref().filter(|_| self.scene.is_marked) else {
             return false;
         };
-        let Some(shape) = tools.get(name).map(Tool::shape) else { return false };
-        let has_no_keys = shape.keys().next().is_none() && !shape.may_take_free_keys();
+        let has_no_keys = tools.get(name).is_some_and(|tool| !tool.shape().takes_keys());
         has_no_keys && tools.names().all(|other| other == name || !other.starts_with(name))
     }
 
