@@ -78,10 +78,9 @@ impl Place<'_> {
         let Some(tags) = self.case.syntax().tags() else { return false };
         let (Side::End, Form::Tagged { is_framed, .. }) = (self.side, self.value.form) else { return false };
         let after = self.case.text[self.value.span.end..].trim_start();
-        let Some((starts, _)) = after.split_once(tags.closer) else { return false };
+        let Some(starts) = starts_before(tags.closer, after) else { return false };
         // A framed value would have its line break after that end.
-        let may_be_end = !starts.is_empty() && (!is_framed || starts.ends_with('\n'));
-        may_be_end && has_only_starts_of(tags.closer, starts)
+        !starts.is_empty() && (!is_framed || starts.ends_with(b"\n"))
     }
 
     /// Whether a raw value begins like the end of its opening tag, which may have been doubled or moved.
@@ -164,15 +163,20 @@ impl Place<'_> {
     }
 }
 
-/// Whether `text` is one start of `closer` after another, apart from blank space.
-fn has_only_starts_of(closer: &str, text: &str) -> bool {
-    let mut rest = text.as_bytes();
-    while !rest.is_empty() {
-        let len = rest.iter().zip(closer.as_bytes()).take_while(|(own, due)| own == due).count();
-        if len == 0 {
-            return false;
+/// What `text` has before its first `closer`, if that is only starts of the closer and blank space.
+fn starts_before<'t>(closer: &str, text: &'t str) -> Option<&'t [u8]> {
+    let text = text.as_bytes();
+    // A start may break off at any byte, as the first does in `]<]<` of `]<]minimax`.
+    let mut reach = 0;
+    for (at, byte) in text.iter().enumerate() {
+        if at > reach {
+            break;
         }
-        rest = rest[len..].trim_ascii_start();
+        let len = text[at..].iter().zip(closer.as_bytes()).take_while(|(own, due)| own == due).count();
+        if len == closer.len() {
+            return Some(&text[..at]);
+        }
+        reach = reach.max(at + if byte.is_ascii_whitespace() { 1 } else { len });
     }
-    true
+    None
 }

@@ -139,6 +139,8 @@ mod tests {
             let value = format!("<arg_value>ls{end}</arg_value>");
             refuses("glm", &format!("<tool_call>run<arg_key>cmd</arg_key>{value}</tool_call>"));
         }
+        let call = "@<tool_call>@<invoke name=\"run\">@<cmd>ls]<]<@</cmd>@</invoke>@</tool_call>";
+        refuses("minimax_m3", &call.replace('@', "]<]minimax[>["));
     }
 
     #[test]
