@@ -218,7 +218,9 @@ impl<'a> Shape<'a> {
 
     /// Whether the schema invites keys that it does not declare, rather than merely not forbidding them.
     pub fn is_open(&self) -> bool {
-        self.keyword("properties").next().is_none()
+        // Beside an alternative that forbids other keys, one may say nothing of them.
+        let has_rule = matches!(self.nodes[..], [only] if only.get("additionalProperties").is_some());
+        self.keyword("properties").next().is_none() && !has_rule
             || self.keyword("patternProperties").next().is_some()
             || self.keyword("additionalProperties").any(|extra| *extra != Json::Bool(false))
     }

@@ -250,6 +250,7 @@ def test_a_call_may_stop_at_its_name_only_if_nothing_could_follow(dialect, outpu
         return parse(output, dialect, tools, reason=reason).verdict
 
     jobs = {"name": "jobs", "parameters": {"properties": {}}}
+    assert verdict([{"name": "jobs", "parameters": {"additionalProperties": False}}]) == "rescued"
     assert verdict([jobs]) == "rescued"
     assert verdict([jobs], "unknown") == verdict([jobs], "length") == "truncated"
     assert verdict([jobs, {"name": "jobs_all"}]) == "truncated"
