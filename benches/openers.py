@@ -35,12 +35,12 @@ def main() -> None:
     cli.add_argument("--calls", type=int, default=40, help="requests that want a call")
     cli.add_argument("--others", type=int, default=30, help="requests that want none")
     cli.add_argument("--split", choices=["odd", "even"], default="odd", help="the server was tuned on even")
+    cli.add_argument("--skip", type=int, default=0, help="requests of each kind to pass over")
     cli.add_argument("flags", nargs="*", help="more flags for `toolrescue serve`, after --")
     arguments = cli.parse_intermixed_args()
-    groups = {
-        "Want a call": bfcl.read(["simple_python", "multiple"], arguments.split).cases[: arguments.calls],
-        "Want none": bfcl.read(["irrelevance"], arguments.split).cases[: arguments.others],
-    }
+    calls = bfcl.read(["simple_python", "multiple"], arguments.split).cases[arguments.skip :]
+    others = bfcl.read(["irrelevance"], arguments.split).cases[arguments.skip :]
+    groups = {"Want a call": calls[: arguments.calls], "Want none": others[: arguments.others]}
     head("Requests", "Turns", *map(str.capitalize, MARKS))
     with server(arguments.model, *arguments.flags) as url:
         for name, cases in groups.items():
