@@ -303,12 +303,16 @@ fn an_answer_begins_as_a_call() {
         ("the name as a key", DEFAULT, vec![text("{\"run"), text("\": {\"cmd\": "), text("\"ls\"}}"), end()], AGAIN),
         ("no outer braces", DEFAULT, vec![text(r#"| name: "run",  arguments: {"cmd": "ls"} |"#)], AGAIN),
         ("a function", DEFAULT, whole("run(command='ls')"), AGAIN),
+        ("a name and an object", DEFAULT, whole("run\n{'cmd': 'ls'}"), AGAIN),
         ("after reasoning", DEFAULT, vec![text("<think>Hm.</think>"), text("\n\n"), text(BARE), end()], "keep 2, insert STARTrun\","),
         ("one that is rescued", DEFAULT, whole("run(cmd='ls')"), r#"rescued "" [{"cmd":"ls"}]"#),
     ]);
     let answers: Vec<(&str, Change)> = vec![
         ("run is a tool.", DEFAULT),
         ("run(cmd)\nRuns a command.", DEFAULT),
+        ("run {cmd: string}", DEFAULT),
+        (r#"run {"type": "object"}"#, DEFAULT),
+        (r#"run {"cmd": "ls"} would list them."#, DEFAULT),
         ("run(cmd='ls') would list them.", DEFAULT),
         ("`run(cmd='ls')` lists them.", DEFAULT),
         ("```python\nrun(cmd='ls')\nprint(1)\n```", DEFAULT),
@@ -338,6 +342,37 @@ fn an_answer_begins_as_a_call() {
     }
 }
 
+#[test]
+#[rustfmt::skip]
+fn a_model_that_goes_on_after_such_a_call_is_not_waited_for() {
+    const BARE: &str = r#"{"name": "run", "arguments": {"cmd": "ls"}}"#;
+    const AGAIN: &str = "keep 0, insert STARTrun\",";
+    let other = BARE.replace("ls", "df");
+    let lines = |answer: &str| answer.split_inclusive('\n').map(text).collect::<Vec<_>>();
+    let ended = |answer: &str| [lines(answer), vec![end()]].concat();
+    let both = r#"rescued "" [{"cmd":"ls"} {"cmd":"df"}]"#;
+    check("hermes", vec![
+        ("words after a fence", DEFAULT, lines(&format!("```json\n{BARE}\n```\n\nThe result is:\n")), AGAIN),
+        ("a result", DEFAULT, lines(&format!("{BARE}\n{{\n  \"files\": 3\n}}\n")), AGAIN),
+        ("a second call", DEFAULT, ended(&format!("{BARE}\n{other}\n")), both),
+        ("a second fence", DEFAULT, ended(&format!("```json\n{BARE}\n```\n\n```json\n{other}\n```\n")), both),
+        ("several lines", DEFAULT, ended(&format!("{}\n{}\n", BARE.replace(", ", ",\n"), other.replace(", ", ",\n"))), both),
+        ("a closer", DEFAULT, ended(&format!("{BARE}\n</tool_call>\n")), r#"rescued "" [{"cmd":"ls"}]"#),
+    ]);
+}
+
+#[test]
+fn openers_are_wanted_only_where_the_answer_may_begin() {
+    let mut guide = guide("hermes", DEFAULT);
+    assert!(guide.plan().wants_openers);
+    for (step, is_wanted) in
+        [("<think>", false), ("Hm.", false), ("</think>", true), ("\n", true), ("It", false)]
+    {
+        guide.feed(&text(step)).unwrap().for_each(drop);
+        assert_eq!(guide.plan().wants_openers, is_wanted, "after {step:?}");
+    }
+}
+
 /// An answer's first step, where the model gave the opener this chance.
 fn near(first: &str, chance: f64) -> Step {
     beside(first, 0.5, &[("<tool_call>", chance)])
@@ -356,6 +391,9 @@ fn an_echo_of_the_tools_puts_a_call_on_trial() {
         ("a schema", DEFAULT, vec![near("{", 0.05), text(SCHEMA)], TRIED),
         ("a definition", DEFAULT, vec![near("{", 0.05), text(r#""name": "run", "description": "Runs."}"#), end()], TRIED),
         ("a table", DEFAULT, vec![near("|", 0.05), text("  | name | arguments |\n")], TRIED),
+        ("one of definitions", DEFAULT, vec![near("|", 0.05), text(" Name | Description |\n")], TRIED),
+        ("empty rows", DEFAULT, vec![near("|", 0.05), text("  |\n"), text("|  |  |\n"), text("|  |\n")], TRIED),
+        ("a definition that goes on", DEFAULT, vec![near("{", 0.05), text("\"name\": \"run\", \"description\": \"Runs.\"}\n")], TRIED),
         ("after reasoning", DEFAULT, vec![text("<think>Hm.</think>"), text("\n"), near("{", 0.05), text(SCHEMA)], "keep 2, insert START"),
         ("a sure model", DEFAULT, trial(&[name(), scored("ls", 0.9), closers(), scored("\n</tool_call>", 0.5)]), r#"ok "" [{"cmd":"ls"}]"#),
         ("one that ends before the closer", DEFAULT, trial(&[name(), scored("ls", 0.9), closers(), end()]), r#"rescued "" [{"cmd":"ls"}]"#),
@@ -383,6 +421,7 @@ fn an_echo_of_the_tools_puts_a_call_on_trial() {
         ("another schema", DEFAULT, vec![near("{", 0.05), text(&SCHEMA.replace("cmd", "city"))], "keep 2"),
         ("other data", DEFAULT, vec![near("{", 0.05), text(r#""name": "run", "length": 5}"#), end()], r#"ok "{\"name\": \"run\", \"length\": 5}" []"#),
         ("a table of values", DEFAULT, vec![near("|", 0.05), text(" name | value |\n| cmd | ls |")], "keep 2"),
+        ("a table with no heading", DEFAULT, vec![near("|", 0.05), text(" | |\n|---|---|\n")], "keep 2"),
         ("words first", DEFAULT, vec![near("It is ", 0.05), text("{"), text(SCHEMA)], "keep 3"),
         ("no mask", |o| o.can_mask = false, vec![near("{", 0.05), text(SCHEMA)], "keep 2"),
         ("no way back", |o| o.way_back = 0.0, vec![near("{", 0.05), text(SCHEMA)], "keep 2"),

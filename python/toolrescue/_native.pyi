@@ -243,6 +243,9 @@ class Plan:
     def wants_scores(self) -> bool:
         """Whether to fill in the next step's `logprob` and `alternatives`."""
     @property
+    def wants_openers(self) -> bool:
+        """Whether the next step may begin the answer, so that its `alternatives` should have any opener."""
+    @property
     def weighs_call(self) -> bool:
         """Whether even a token that the grammar forces needs its scores, as the call may be taken back."""
 

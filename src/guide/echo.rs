@@ -1,23 +1,25 @@
-//! Finds an answer that begins as an echo of the prompt's tools: a definition of one, or a table for calls.
+//! Finds an answer that begins as an echo of the prompt's tools: a definition of one, or a table for them.
 //!
 //! A weak model writes these in the place of a call. A sound one writes them when it is asked to.
 
-use super::textual::{after_fence, word_at};
+use super::textual::{Start, start_of, word_at};
 use crate::Toolset;
 use crate::dialect::Words;
 use crate::limits::MAX_PIECES;
-use crate::scan::{self, Ahead, More};
+use crate::scan::{Ahead, More};
 
 /// What a definition has around its keys, apart from the words of an envelope.
 const SCHEMA_WORDS: [&str; 3] = ["type", "object", "properties"];
 
 /// Where the answer has shown that it is an echo, if it is one.
 pub(super) fn echo_at_start(answer: Ahead, tools: &Toolset, words: &Words) -> Result<Option<usize>, More> {
-    let Some(start) = after_fence(answer)? else { return Ok(None) };
-    let body = answer.run(start, |byte| scan::is_blank(byte) || byte == b'[')?;
+    let Some(Start { body, .. }) = start_of(answer)? else { return Ok(None) };
     match answer.byte(body)? {
         Some(b'{') => definition(answer, body, tools, words),
-        Some(b'|') => table(answer, body, words),
+        Some(b'|') => match empty_rows(answer, body)? {
+            Some(end) => Ok(Some(end)),
+            None => table(answer, body, words),
+        },
         _ => Ok(None),
     }
 }
@@ -28,8 +30,7 @@ fn definition(answer: Ahead, mut at: usize, tools: &Toolset, words: &Words) -> R
         let word = word_at(answer, at)?;
         let next = word_at(answer, word.end)?;
         let has_key = word.text == "properties" && tools.all().iter().any(|tool| tool.declares(next.text));
-        let goes_on_as_definition = next.text == "description" || words.is_arguments_key(next.text);
-        if has_key || tools.get(word.text).is_some() && goes_on_as_definition {
+        if has_key || tools.get(word.text).is_some() && follows_name(next.text, words) {
             return Ok(Some(next.end));
         }
         if !SCHEMA_WORDS.contains(&word.text) && !words.is_envelope_key(word.text) {
@@ -40,13 +41,32 @@ fn definition(answer: Ahead, mut at: usize, tools: &Toolset, words: &Words) -> R
     Ok(None)
 }
 
-/// As in `| name | arguments`. A table of names and values may be a result, or a draft for the user to confirm.
+/// As in `| name | arguments` or `| name | description`. A table of names and values may be a result, or a
+/// draft for the user to confirm.
 fn table(answer: Ahead, at: usize, words: &Words) -> Result<Option<usize>, More> {
     let cell_at = |at| word_at(answer, answer.run(at, |byte| b"| ".contains(&byte))?);
     let first = cell_at(at)?;
-    if !words.is_name_key(first.text) {
+    if !words.is_name_key(&first.text.to_ascii_lowercase()) {
         return Ok(None);
     }
     let second = cell_at(first.end)?;
-    Ok(if words.is_arguments_key(second.text) { Some(second.end) } else { None })
+    Ok(if follows_name(&second.text.to_ascii_lowercase(), words) { Some(second.end) } else { None })
+}
+
+/// Two rows of empty cells. In a table with no heading, the second row would have dashes.
+fn empty_rows(answer: Ahead, at: usize) -> Result<Option<usize>, More> {
+    let mut end = at;
+    for _ in 0..2 {
+        let cells_end = answer.run(end, |byte| b"| ".contains(&byte))?;
+        if !answer.has(end, "|")? || !answer.has(cells_end, "\n")? {
+            return Ok(None);
+        }
+        end = cells_end + 1;
+    }
+    Ok(Some(end))
+}
+
+/// Whether a definition has this key after the tool's name.
+fn follows_name(key: &str, words: &Words) -> bool {
+    key == "description" || words.is_arguments_key(key)
 }

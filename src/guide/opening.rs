@@ -3,13 +3,13 @@
 use memchr::memmem;
 
 use super::echo::echo_at_start;
-use super::textual::{TextualCall, call_at_start};
+use super::textual::{TextualCall, call_at_start, ends_between_calls};
 use super::told::Told;
 use super::{Guide, GuideOptions, Step, trial};
 use crate::gate::Gate;
 use crate::limits::LONGEST_OPENING;
 use crate::scan::{Ahead, More};
-use crate::{Dialect, Error};
+use crate::{Dialect, Error, State};
 
 /// A guide has this until it knows what the answer is.
 #[derive(Debug, Clone)]
@@ -38,13 +38,16 @@ impl Opening {
 }
 
 impl Guide {
+    /// Whether the next step may be the first of the answer.
+    pub(super) fn is_at_answer(&self) -> bool {
+        let has_no_text = self.opening.as_ref().is_some_and(|opening| opening.held.is_empty());
+        has_no_text && self.trail.with_blank_steps(self.trail.settled) == self.trail.len()
+    }
+
     /// Looks at a step that the model has chosen outside a call, before it is read.
     pub(super) fn note_first_step(&mut self, step: &Step) {
-        let Some(opening) = self.opening.as_mut().filter(|opening| opening.held.is_empty()) else { return };
-        if self.trail.with_blank_steps(self.trail.settled) == self.trail.len() {
-            let is_near = self.plan.wants_scores && trial::nearly_opens(step, &self.trail);
-            opening.near_miss = if is_near { Some(step.clone()) } else { None };
-        }
+        let Some(opening) = self.opening.as_mut().filter(|_| self.plan.wants_openers) else { return };
+        opening.near_miss = if trial::nearly_opens(step, &self.trail) { Some(step.clone()) } else { None };
     }
 
     /// Holds back a step's content, or adds what was held to its `events`. `settled` is as it was before
@@ -64,6 +67,12 @@ impl Guide {
         };
         opening.held.push_str(&content);
         events.clear();
+        if self.is_at_pause(&opening) {
+            let last = self.trail.foresee_end()?;
+            if self.reopen_whole(&opening, &last)? {
+                return Ok(true);
+            }
+        }
         match self.reopen(&opening, Ahead { text: &opening.held, is_final: false })? {
             Ok(true) => return Ok(true),
             Ok(false) => events.push(Told::Content(opening.held)),
@@ -78,11 +87,8 @@ impl Guide {
         if opening.held.is_empty() {
             opening.settled = self.trail.settled;
         }
-        if let Some(content) = only_content(last) {
-            let answer = format!("{}{content}", opening.held);
-            if self.reopen(&opening, Ahead::whole(&answer))? == Ok(true) {
-                return Ok(true);
-            }
+        if self.reopen_whole(&opening, last)? {
+            return Ok(true);
         }
         if opening.held.is_empty() {
             self.opening = Some(opening);
@@ -90,6 +96,26 @@ impl Guide {
             self.tell(vec![Told::Content(opening.held)]);
         }
         Ok(false)
+    }
+
+    /// Whether the parser holds all of the answer, and that could end here. The parser would wait for the
+    /// true end, which a model that rambles on after its call may never reach.
+    fn is_at_pause(&self, opening: &Opening) -> bool {
+        if !opening.held.is_empty() || self.trail.state() != State::Holding {
+            return false;
+        }
+        let output = self.trail.output_from(opening.settled);
+        if output.len() > LONGEST_OPENING || !output.ends_with(b"\n") {
+            return false;
+        }
+        ends_between_calls(&String::from_utf8_lossy(output))
+    }
+
+    /// Like [`Self::reopen`], for an answer that ends with the `last` events.
+    fn reopen_whole(&mut self, opening: &Opening, last: &[Told]) -> Result<bool, Error> {
+        let Some(content) = only_content(last) else { return Ok(false) };
+        let answer = format!("{}{content}", opening.held);
+        Ok(self.reopen(opening, Ahead::whole(&answer))? == Ok(true))
     }
 
     /// Goes back and writes the start of a call, if `answer` begins as one.

@@ -28,6 +28,7 @@ impl Guide {
         } else {
             self.may_doubt()
         };
+        self.plan.wants_openers = self.plan.wants_scores && grammar_from.is_none() && self.is_at_answer();
     }
 
     pub(super) fn grammar_from(&self) -> Option<usize> {

@@ -92,6 +92,8 @@ pub struct Plan {
     pub banned: Vec<u32>,
     /// Whether the guide may have a use for the next step's `logprob` and `alternatives`.
     pub wants_scores: bool,
+    /// Whether the next step may begin the answer, so that its `alternatives` should have any opener.
+    pub wants_openers: bool,
     /// Whether even a token that the grammar forces needs its scores, as the call may be taken back.
     pub weighs_call: bool,
     /// Tokens whose scores [`Guide::calibrate`](super::Guide::calibrate) needs before any further step.

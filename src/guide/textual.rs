@@ -34,14 +34,13 @@ pub(super) fn call_at_start<'g>(
     gate: &'g Gate,
     words: &Words,
 ) -> Result<Option<TextualCall<'g>>, More> {
-    let Some(start) = after_fence(answer)? else { return Ok(None) };
-    let body = answer.run(start, |byte| scan::is_blank(byte) || byte == b'[')?;
+    let Some(Start { text: start, body }) = start_of(answer)? else { return Ok(None) };
     let call = if answer.has(body, "{")? {
         object(answer, body, gate, words)?
     } else if let Some(key_end) = end_of_name_key(answer, start)? {
         without_braces(answer, key_end, gate, words)?
     } else {
-        function(answer, body, gate)?
+        name_first(answer, body, gate, words)?
     };
     if call.is_none() || begins_sentence(answer.from(start))? {
         return Ok(None);
@@ -49,8 +48,23 @@ pub(super) fn call_at_start<'g>(
     Ok(call)
 }
 
-/// Where the answer begins, inside any fence. A fence in a programming language holds a program.
-pub(super) fn after_fence(answer: Ahead) -> Result<Option<usize>, More> {
+/// Where an answer begins.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Start {
+    /// Inside any fence.
+    text: usize,
+    /// Inside any list, too.
+    pub body: usize,
+}
+
+pub(super) fn start_of(answer: Ahead) -> Result<Option<Start>, More> {
+    let Some(text) = after_fence(answer)? else { return Ok(None) };
+    let body = answer.run(text, |byte| scan::is_blank(byte) || byte == b'[')?;
+    Ok(Some(Start { text, body }))
+}
+
+/// There is no such place if the fence is in a programming language, and so holds a program.
+fn after_fence(answer: Ahead) -> Result<Option<usize>, More> {
     let start = answer.skip_blank(0)?;
     if !answer.has(start, "```")? {
         return Ok(Some(start));
@@ -64,7 +78,7 @@ pub(super) fn after_fence(answer: Ahead) -> Result<Option<usize>, More> {
 
 /// Where a key such as `name:` ends, if it stands at `start` or begins a table's row there.
 fn end_of_name_key(answer: Ahead, start: usize) -> Result<Option<usize>, More> {
-    let at = answer.run(start, |byte| scan::is_blank(byte) || byte == b'|')?;
+    let at = answer.run(answer.skip_blank(start)?, |byte| b"| ".contains(&byte))?;
     for key in habits::NAME_KEYS {
         if answer.has(at, key)? && answer.has(at + key.len(), ":")? {
             return Ok(Some(at + key.len()));
@@ -126,23 +140,55 @@ fn begins_arguments(answer: Ahead, at: usize, tool: &Tool, words: &Words) -> Res
     Ok(!is_schema)
 }
 
-/// As in `run(cmd=`, `run("ls"` or `jobs()`, and not in a signature such as `run(cmd)`.
-fn function<'g>(answer: Ahead, at: usize, gate: &'g Gate) -> Result<Option<TextualCall<'g>>, More> {
+/// A tool's name, and then its arguments.
+fn name_first<'g>(
+    answer: Ahead,
+    at: usize,
+    gate: &'g Gate,
+    words: &Words,
+) -> Result<Option<TextualCall<'g>>, More> {
     for tool in gate.tools.iter().flat_map(crate::Toolset::all) {
-        let name_end = at + tool.name.len();
-        if !answer.has(at, &tool.name)? || !answer.has(name_end, "(")? {
+        if !answer.has(at, &tool.name)? {
             continue;
         }
-        let first = word_at(answer, name_end + 1)?;
-        let has_literal =
-            !first.signs.trim().is_empty() || first.text.starts_with(|c: char| c.is_ascii_digit());
-        let next = answer.byte(answer.skip_blank(first.end)?)?;
-        let is_empty = first.text.is_empty() && next == Some(b')');
-        if has_literal || is_empty || next == Some(b'=') {
+        let name_end = at + tool.name.len();
+        if begins_parentheses(answer, name_end)? || begins_braces(answer, name_end, tool, words)? {
             return Ok(Some(TextualCall { tool, name_end }));
         }
     }
     Ok(None)
+}
+
+/// As in `run(cmd=`, `run("ls"` or `jobs()`, and not in a signature such as `run(cmd)`.
+fn begins_parentheses(answer: Ahead, at: usize) -> Result<bool, More> {
+    if !answer.has(at, "(")? {
+        return Ok(false);
+    }
+    let first = word_at(answer, at + 1)?;
+    let has_literal = !first.signs.trim().is_empty() || first.text.starts_with(|c: char| c.is_ascii_digit());
+    let next = answer.byte(answer.skip_blank(first.end)?)?;
+    let is_empty = first.text.is_empty() && next == Some(b')');
+    Ok(has_literal || is_empty || next == Some(b'='))
+}
+
+/// As in `run {"cmd":`, also on the next line, and not in a signature such as `run {cmd: string}`.
+fn begins_braces(answer: Ahead, at: usize, tool: &Tool, words: &Words) -> Result<bool, More> {
+    let brace = answer.skip_blank(at)?;
+    if !answer.has(brace, "{")? || !word_at(answer, brace)?.signs.ends_with(['"', '\'']) {
+        return Ok(false);
+    }
+    begins_arguments(answer, brace, tool, words)
+}
+
+/// Whether `answer` leaves no bracket and no fence open.
+pub(super) fn ends_between_calls(answer: &str) -> bool {
+    let mut rest = answer;
+    while let Some(bracket) = rest.find(['(', '[', '{']) {
+        let Ok(Some(len)) = end_of_brackets(Ahead::whole(&rest[bracket..])) else { return false };
+        rest = &rest[bracket + len..];
+    }
+    let fences = answer.lines().filter(|line| line.trim_start().starts_with("```"));
+    fences.count().is_multiple_of(2)
 }
 
 /// Whether the call is the subject of a sentence, as in `run(cmd="ls") would list them`.

@@ -335,6 +335,11 @@ impl Trail {
         Ok(events)
     }
 
+    /// The events that the parser would give if the model ended here.
+    pub fn foresee_end(&self) -> Result<Vec<Told>, Error> {
+        Ok(self.parser.clone().finish(Reason::Stop)?.map(Told::from).collect())
+    }
+
     pub fn finish(&mut self, reason: Reason) -> Result<(Vec<Told>, Turn), Error> {
         let events = self.parser.finish(reason)?.map(Told::from).collect();
         Ok((events, self.parser.turn().cloned().unwrap_or_default()))

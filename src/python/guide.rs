@@ -206,6 +206,12 @@ impl Plan {
         self.0.wants_scores
     }
 
+    /// Whether the next step may begin the answer, so that its `alternatives` should have any opener.
+    #[getter]
+    fn wants_openers(&self) -> bool {
+        self.0.wants_openers
+    }
+
     /// Whether even a token that the grammar forces needs its scores, as the call may be taken back.
     #[getter]
     fn weighs_call(&self) -> bool {
@@ -220,7 +226,8 @@ impl Plan {
 
     fn __repr__(this: &Bound<Self>) -> PyResult<String> {
         let binding = ["keep", "insert", "insert_id", "score_names", "grammar_from", "grammar_changed"];
-        let advice = ["in_call", "greedy", "may_end", "banned", "wants_scores", "weighs_call"];
+        let advice =
+            ["in_call", "greedy", "may_end", "banned", "wants_scores", "wants_openers", "weighs_call"];
         describe(this, &[&binding[..], &advice].concat())
     }
 }

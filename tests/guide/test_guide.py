@@ -208,7 +208,10 @@ def test_a_lost_opener_is_written_in_every_dialect(name):
     tools = [{"name": "other"}, {"name": _example.NAME}]
     guide = Guide(name, tools)
     text = f"```json\n{{'name': '{_example.NAME}', 'arguments': {{? ?}}}}\n```\nThat is all."
-    events = feed(guide, *text, Step(end="stop"))
+    events = []
+    for step in [*text, Step(end="stop")]:
+        if not guide.plan.insert:
+            events += feed(guide, step)
     if name == "harmony":
         assert content_of(events) == guide.turn.content == text
         return
@@ -247,24 +250,27 @@ def begin_echo(guide, name):
 
 
 @pytest.mark.parametrize("deltas", [False, True])
-@pytest.mark.parametrize("is_sure", [False, True])
 @pytest.mark.parametrize("name", sorted(set(DIALECTS) - {"harmony"}))
-def test_a_call_on_trial_is_delivered_whole_or_leaves_no_trace(name, is_sure, deltas):
+def test_a_sure_call_on_trial_is_delivered_whole(name, deltas):
     guide = Guide(name, EXAMPLE_TOOLS, deltas=deltas)
-    events = begin_echo(guide, name)
-    start, call = guide.plan.insert.decode(), _example.call(Dialect(name).spec)
+    begin_echo(guide, name)
     assert guide.plan.keep == 0
-    events += feed(guide, *start)
+    steps = [Step(sign, logprob=0) for sign in _example.call(Dialect(name).spec)]
+    for step in [*steps, Step(end="stop")]:
+        if guide.turn is None:
+            guide.feed(step)
+    assert (calls(guide.turn), guide.turn.content) == ([(_example.NAME, _example.ARGUMENTS)], "")
+
+
+@pytest.mark.parametrize("deltas", [False, True])
+@pytest.mark.parametrize("name", sorted(set(DIALECTS) - {"harmony"}))
+def test_an_unsure_call_on_trial_leaves_no_trace(name, deltas):
+    guide = Guide(name, EXAMPLE_TOOLS, deltas=deltas)
+    call = _example.call(Dialect(name).spec)
     value = next(value for value in _example.ARGUMENTS.values() if isinstance(value, str))
-    doubtful = None if is_sure else call.index(value) + 1
-    for at in range(len(start), len(call) if is_sure else doubtful + 1):
-        if guide.turn is None:
-            events += feed(guide, Step(call[at], logprob=-1 if at == doubtful else 0))
-    if is_sure:
-        if guide.turn is None:
-            feed(guide, Step(end="stop"))
-        assert (calls(guide.turn), guide.turn.content) == ([(_example.NAME, _example.ARGUMENTS)], "")
-        return
+    doubtful = call.index(value) + 1
+    sure_steps = [Step(sign, logprob=0) for sign in call[:doubtful]]
+    events = begin_echo(guide, name) + feed(guide, *sure_steps, Step(call[doubtful], logprob=-1))
     assert (events, guide.plan.keep, guide.plan.insert) == ([], 0, b"{'")
     assert content_of(feed(guide, "{'", ECHO[1:], Step(end="stop"))) == guide.turn.content == "{" + ECHO
 

@@ -37,7 +37,6 @@ class Sampler:
         self._step = functools.partial(token_step, model.pieces, model.ends)
         self._compile_calls = compile_calls
         self._slow_tokens = 0
-        self._has_begun_answer = False
         self._matcher: LLMatcher | None = None
 
     def begin_run(self, draw: Callable[[Any], Any]) -> "Sampler":
@@ -103,14 +102,7 @@ class Sampler:
         return self._step(wanted)
 
     def _free_step(self, logprobs: Any, token: int) -> Step:
-        """At an answer's start the guide wants to know how near the model was to a call."""
-        rivals = []
-        if not self.guide.plan.wants_scores:
-            # What seemed to be the answer's start may have opened the reasoning.
-            self._has_begun_answer = False
-        elif not self._has_begun_answer:
-            self._has_begun_answer = bool(self.model.pieces[token].strip())
-            rivals = self._rivals(logprobs)
+        rivals = self._rivals(logprobs) if self.guide.plan.wants_openers else []
         return self._step(token, logprob=self._score(logprobs, token), alternatives=rivals)
 
     def _score(self, logprobs: Any, token: int) -> float | None:

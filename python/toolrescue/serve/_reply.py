@@ -37,7 +37,6 @@ class Reply:
         self._calls_from = 0
         """The token at which the grammar last began to hold."""
         self._openers = task.offer.opener_tokens if task.lazy else frozenset()
-        self._has_begun_answer = False
         self.tokens: list[int] = []
         """What follows the prompt. It is replaced by another list whenever it does not simply grow."""
         self.cached_tokens = 0
@@ -96,18 +95,13 @@ class Reply:
             step = self._mask(token, logits, is_careful, self._constraint)
             self.seconds += time.perf_counter() - start
             return step
-        if not plan.wants_scores:
-            # What seemed to be the answer's start may have opened the reasoning.
-            self._has_begun_answer = False
-        elif token in self._openers:
+        if plan.wants_scores and token in self._openers:
             return self._step(token, logprob=Scores(logits).of(token))
-        elif not self._has_begun_answer:
-            return self._first_step(token, Scores(logits))
+        if plan.wants_openers:
+            return self._beside_openers(token, Scores(logits))
         return self._step(token)
 
-    def _first_step(self, token: int, scores: Scores) -> Step:
-        """At an answer's start the guide wants to know how near the model was to a call."""
-        self._has_begun_answer = bool(self._vocabulary.pieces[token].strip())
+    def _beside_openers(self, token: int, scores: Scores) -> Step:
         openers = [self._step(opener, logprob=scores.of(opener)) for opener in self._openers]
         return self._step(token, logprob=scores.of(token), alternatives=openers)
 
