@@ -1,4 +1,4 @@
-//! Finds an answer that begins as an echo of the prompt's tools: a definition of one, or a table for them.
+//! Finds an answer that begins as an echo of the prompt's tools: a definition of one, or a table for calls.
 //!
 //! A weak model writes these in the place of a call. A sound one writes them when it is asked to.
 
@@ -30,7 +30,8 @@ fn definition(answer: Ahead, mut at: usize, tools: &Toolset, words: &Words) -> R
         let word = word_at(answer, at)?;
         let next = word_at(answer, word.end)?;
         let has_key = word.text == "properties" && tools.all().iter().any(|tool| tool.declares(next.text));
-        if has_key || tools.get(word.text).is_some() && follows_name(next.text, words) {
+        let goes_on_as_definition = next.text == "description" || words.is_arguments_key(next.text);
+        if has_key || tools.get(word.text).is_some() && goes_on_as_definition {
             return Ok(Some(next.end));
         }
         if !SCHEMA_WORDS.contains(&word.text) && !words.is_envelope_key(word.text) {
@@ -41,16 +42,15 @@ fn definition(answer: Ahead, mut at: usize, tools: &Toolset, words: &Words) -> R
     Ok(None)
 }
 
-/// As in `| name | arguments` or `| name | description`. A table of names and values may be a result, or a
-/// draft for the user to confirm.
+/// As in `| name | arguments`. A table of names and values may be a result, or a draft for the user to confirm.
 fn table(answer: Ahead, at: usize, words: &Words) -> Result<Option<usize>, More> {
     let cell_at = |at| word_at(answer, answer.run(at, |byte| b"| ".contains(&byte))?);
     let first = cell_at(at)?;
-    if !words.is_name_key(&first.text.to_ascii_lowercase()) {
+    if !words.is_name_key(first.text) {
         return Ok(None);
     }
     let second = cell_at(first.end)?;
-    Ok(if follows_name(&second.text.to_ascii_lowercase(), words) { Some(second.end) } else { None })
+    Ok(if words.is_arguments_key(second.text) { Some(second.end) } else { None })
 }
 
 /// Two rows of empty cells. In a table with no heading, the second row would have dashes.
@@ -64,9 +64,4 @@ fn empty_rows(answer: Ahead, at: usize) -> Result<Option<usize>, More> {
         end = cells_end + 1;
     }
     Ok(Some(end))
-}
-
-/// Whether a definition has this key after the tool's name.
-fn follows_name(key: &str, words: &Words) -> bool {
-    key == "description" || words.is_arguments_key(key)
 }

@@ -38,10 +38,12 @@ impl Opening {
 }
 
 impl Guide {
-    /// Whether the next step may be the first of the answer.
+    /// Whether the next step may be the first of an answer, in whose place a call could be tried.
     pub(super) fn is_at_answer(&self) -> bool {
         let has_no_text = self.opening.as_ref().is_some_and(|opening| opening.held.is_empty());
-        has_no_text && self.trail.with_blank_steps(self.trail.settled) == self.trail.len()
+        has_no_text
+            && self.may_begin_trial()
+            && self.trail.with_blank_steps(self.trail.settled) == self.trail.len()
     }
 
     /// Looks at a step that the model has chosen outside a call, before it is read.
@@ -105,10 +107,13 @@ impl Guide {
             return false;
         }
         let output = self.trail.output_from(opening.settled);
-        if output.len() > LONGEST_OPENING || !output.ends_with(b"\n") {
+        if output.len() > LONGEST_OPENING || !self.trail.has_just_ended_line() {
             return false;
         }
-        ends_between_calls(&String::from_utf8_lossy(output))
+        let answer = String::from_utf8_lossy(output);
+        // An opener may have several lines.
+        let last_line = answer.trim_end().lines().next_back().unwrap_or_default();
+        !self.trail.may_open(last_line.as_bytes()) && ends_between_calls(&answer)
     }
 
     /// Like [`Self::reopen`], for an answer that ends with the `last` events.

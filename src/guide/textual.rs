@@ -2,9 +2,10 @@
 
 use crate::dialect::{Words, habits};
 use crate::gate::Gate;
+use crate::json::Json;
 use crate::limits::MAX_PIECES;
 use crate::scan::{self, Ahead, More};
-use crate::schema::Tool;
+use crate::schema::{self, Tool};
 
 /// A call that the model has written as text.
 #[derive(Debug, Clone, Copy)]
@@ -132,12 +133,19 @@ fn object<'g>(
 fn begins_arguments(answer: Ahead, at: usize, tool: &Tool, words: &Words) -> Result<bool, More> {
     let key = word_at(answer, at)?;
     if !words.is_arguments_key(key.text) {
-        return Ok(tool.declares(key.text) && key.text != "description");
+        return Ok(tool.declares(key.text) && key.text != "description" && !has_schema(answer, key)?);
     }
     let first = word_at(answer, key.end)?;
-    let is_schema =
-        first.text == "properties" || first.text == "type" && word_at(answer, first.end)?.text == "object";
-    Ok(!is_schema)
+    Ok(first.text != "properties" && !has_schema(answer, key)? && !has_schema(answer, first)?)
+}
+
+/// Whether the value of `key` begins as a schema does, as in `"cmd": {"type": "string"`.
+fn has_schema(answer: Ahead, key: Word) -> Result<bool, More> {
+    let keyword = word_at(answer, key.end)?;
+    if !keyword.signs.contains('{') || keyword.text != "type" {
+        return Ok(false);
+    }
+    Ok(schema::standard_type(word_at(answer, keyword.end)?.text).is_some())
 }
 
 /// A tool's name, and then its arguments.
@@ -171,24 +179,30 @@ fn begins_parentheses(answer: Ahead, at: usize) -> Result<bool, More> {
     Ok(has_literal || is_empty || next == Some(b'='))
 }
 
-/// As in `run {"cmd":`, also on the next line, and not in a signature such as `run {cmd: string}`.
+/// As in `run {"cmd": "ls"`, also on the next line, and not in a signature such as `run {"cmd": string}`.
 fn begins_braces(answer: Ahead, at: usize, tool: &Tool, words: &Words) -> Result<bool, More> {
     let brace = answer.skip_blank(at)?;
-    if !answer.has(brace, "{")? || !word_at(answer, brace)?.signs.ends_with(['"', '\'']) {
+    if !answer.has(brace, "{")? {
         return Ok(false);
     }
-    begins_arguments(answer, brace, tool, words)
+    let value = word_at(answer, word_at(answer, brace)?.end)?;
+    let Some(opening) = value.signs.trim_start_matches(['"', '\'']).strip_prefix(':') else {
+        return Ok(false);
+    };
+    let is_literal = !opening.trim().is_empty() || Json::parse(&value.text.to_ascii_lowercase()).is_some();
+    Ok(is_literal && begins_arguments(answer, brace, tool, words)?)
 }
 
 /// Whether `answer` leaves no bracket and no fence open.
 pub(super) fn ends_between_calls(answer: &str) -> bool {
+    let mut fences = 0;
     let mut rest = answer;
     while let Some(bracket) = rest.find(['(', '[', '{']) {
         let Ok(Some(len)) = end_of_brackets(Ahead::whole(&rest[bracket..])) else { return false };
+        fences += rest[..bracket].matches("```").count();
         rest = &rest[bracket + len..];
     }
-    let fences = answer.lines().filter(|line| line.trim_start().starts_with("```"));
-    fences.count().is_multiple_of(2)
+    (fences + rest.matches("```").count()).is_multiple_of(2)
 }
 
 /// Whether the call is the subject of a sentence, as in `run(cmd="ls") would list them`.
@@ -201,21 +215,36 @@ fn begins_sentence(call: Ahead) -> Result<bool, More> {
 
 /// Where the first bracket is closed.
 fn end_of_brackets(call: Ahead) -> Result<Option<usize>, More> {
+    let bytes = call.text.as_bytes();
     let mut depth = 0_usize;
-    let mut quote = None;
-    let mut is_escaped = false;
-    for (at, byte) in call.text.bytes().enumerate() {
-        match byte {
-            _ if is_escaped => is_escaped = false,
-            b'\\' => is_escaped = true,
-            _ if quote == Some(byte) => quote = None,
-            _ if quote.is_some() => {}
-            b'"' | b'\'' => quote = Some(byte),
-            b'(' | b'[' | b'{' => depth += 1,
-            b')' | b']' | b'}' if depth <= 1 => return Ok(Some(at + 1)),
-            b')' | b']' | b'}' => depth -= 1,
-            _ => {}
+    let mut quote: Option<&[u8]> = None;
+    let mut at = 0;
+    while let Some(&byte) = bytes.get(at) {
+        let mut len = 1;
+        match quote {
+            _ if byte == b'\\' => len = 2,
+            Some(closer) if bytes[at..].starts_with(closer) => {
+                quote = None;
+                len = closer.len();
+            }
+            Some(_) => {}
+            None if b"([{".contains(&byte) => depth += 1,
+            None if b")]}".contains(&byte) && depth <= 1 => return Ok(Some(at + 1)),
+            None if b")]}".contains(&byte) => depth -= 1,
+            None => {
+                quote = quote_at(bytes, at);
+                len = quote.map_or(1, <[u8]>::len);
+            }
         }
+        at += len;
     }
     call.at_end(None)
+}
+
+/// The quote that opens a string at `at`. After a letter, a single one is an apostrophe.
+fn quote_at(text: &[u8], at: usize) -> Option<&'static [u8]> {
+    const QUOTES: [&[u8]; 4] = [b"\"\"\"", b"'''", b"\"", b"'"];
+    let quote = QUOTES.into_iter().find(|quote| text[at..].starts_with(quote))?;
+    let follows_letter = text[..at].last().is_some_and(u8::is_ascii_alphabetic);
+    if quote == b"'" && follows_letter { None } else { Some(quote) }
 }

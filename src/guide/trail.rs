@@ -172,6 +172,13 @@ impl Trail {
         &self.output[self.start(step)..]
     }
 
+    /// Whether the last step has the line break after a line that is not blank, and no word after that.
+    pub fn has_just_ended_line(&self) -> bool {
+        let text_end = self.output.trim_ascii_end().len();
+        let line_end = memchr::memchr(b'\n', &self.output[text_end..]).map(|blanks| text_end + blanks);
+        line_end.is_some_and(|end| end >= self.start(self.len().saturating_sub(1)))
+    }
+
     /// Whether `text` may be the first token of a call.
     pub fn may_open(&self, text: &[u8]) -> bool {
         let text = text.trim_ascii();

@@ -14,7 +14,7 @@ pub(crate) use branch::Branch;
 pub(crate) use keys::is_spelling_of;
 use keys::{Spellings, Synonyms};
 use serde_json::Value;
-pub(crate) use shape::{Kinds, Shape};
+pub(crate) use shape::{Kinds, Shape, standard_type};
 pub(crate) use validate::unknown_parameter;
 
 use crate::Error;

@@ -74,7 +74,7 @@ impl BitAnd for Kinds {
 }
 
 /// The JSON Schema name of a type, which agents also write in capitals or as Python does.
-pub(super) fn standard_type(name: &str) -> Option<&'static str> {
+pub(crate) fn standard_type(name: &str) -> Option<&'static str> {
     const SPELLINGS: [(&str, &str); 8] = [
         ("string", "str"),
         ("integer", "int"),

@@ -80,7 +80,7 @@ impl Place<'_> {
         let after = self.case.text[self.value.span.end..].trim_start();
         let Some(starts) = starts_before(tags.closer, after) else { return false };
         // A framed value would have its line break after that end.
-        !starts.is_empty() && (!is_framed || starts.ends_with(b"\n"))
+        !starts.is_empty() && (!is_framed || starts.ends_with('\n'))
     }
 
     /// Whether a raw value begins like the end of its opening tag, which may have been doubled or moved.
@@ -164,19 +164,18 @@ impl Place<'_> {
 }
 
 /// What `text` has before its first `closer`, if that is only starts of the closer and blank space.
-fn starts_before<'t>(closer: &str, text: &'t str) -> Option<&'t [u8]> {
-    let text = text.as_bytes();
-    // A start may break off at any byte, as the first does in `]<]<` of `]<]minimax`.
+fn starts_before<'t>(closer: &str, text: &'t str) -> Option<&'t str> {
+    // A start may break off at any sign, as the first does in `]<]<` of `]<]minimax`.
     let mut reach = 0;
-    for (at, byte) in text.iter().enumerate() {
+    for (at, sign) in text.char_indices() {
         if at > reach {
             break;
         }
-        let len = text[at..].iter().zip(closer.as_bytes()).take_while(|(own, due)| own == due).count();
+        let len = text[at..].bytes().zip(closer.bytes()).take_while(|(own, due)| own == due).count();
         if len == closer.len() {
             return Some(&text[..at]);
         }
-        reach = reach.max(at + if byte.is_ascii_whitespace() { 1 } else { len });
+        reach = reach.max(at + if sign.is_whitespace() { sign.len_utf8() } else { len });
     }
     None
 }

@@ -139,8 +139,11 @@ mod tests {
             let value = format!("<arg_value>ls{end}</arg_value>");
             refuses("glm", &format!("<tool_call>run<arg_key>cmd</arg_key>{value}</tool_call>"));
         }
-        let call = "@<tool_call>@<invoke name=\"run\">@<cmd>ls]<]<@</cmd>@</invoke>@</tool_call>";
-        refuses("minimax_m3", &call.replace('@', "]<]minimax[>["));
+        for end in ["]<]<", "]<]\u{a0}"] {
+            let call =
+                format!("@<tool_call>@<invoke name=\"run\">@<cmd>ls{end}@</cmd>@</invoke>@</tool_call>");
+            refuses("minimax_m3", &call.replace('@', "]<]minimax[>["));
+        }
     }
 
     #[test]
