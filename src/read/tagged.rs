@@ -284,7 +284,9 @@ impl Tagged {
             if !fits && matches!(typed, Json::String(_)) && raw::is_too_deep(value) {
                 return Err(Halt::TooDeep);
             }
-            if !fits && raw::is_left_open(value) {
+            let has_unread_tags =
+                self.tags.elements && matches!(typed, Json::String(_)) && value.contains(self.tags.opener());
+            if !fits && (has_unread_tags || raw::is_left_open(value)) {
                 return Err(Halt::Broken);
             }
             call.is_unsettled |= !fits;

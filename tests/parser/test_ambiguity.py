@@ -277,3 +277,9 @@ def test_a_call_may_stop_at_its_name_only_if_nothing_could_follow(dialect, outpu
 def test_a_call_that_stops_at_its_name_is_cut_if_its_tool_takes_any_key(dialect, output, parameters):
     turn = parse(output, dialect, [{"name": "jobs", "parameters": parameters}], reason="stop")
     assert (turn.verdict, turn.tool_calls) == ("truncated", ())
+
+
+def test_nested_tags_that_cannot_be_read_are_not_delivered_as_a_string():
+    tools = [{"name": "run", "parameters": {"properties": {"steps": {"type": "array"}}}}]
+    output = render("minimax_m3", "run", {"steps": ["ls]<]minimax[>[", "df"]})
+    assert parse(output, "minimax_m3", tools, reason="stop").verdict == "rejected"
