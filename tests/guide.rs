@@ -303,6 +303,7 @@ fn an_answer_begins_as_a_call() {
         ("the name as a key", DEFAULT, vec![text("{\"run"), text("\": {\"cmd\": "), text("\"ls\"}}"), end()], AGAIN),
         ("no outer braces", DEFAULT, vec![text(r#"| name: "run",  arguments: {"cmd": "ls"} |"#)], AGAIN),
         ("a function", DEFAULT, whole("run(command='ls')"), AGAIN),
+        ("a bracket in a raw string", DEFAULT, whole("run(command=r'a) b')"), AGAIN),
         ("a name and an object", DEFAULT, whole("run\n{'cmd': 'ls'}"), AGAIN),
         ("after reasoning", DEFAULT, vec![text("<think>Hm.</think>"), text("\n\n"), text(BARE), end()], "keep 2, insert STARTrun\","),
         ("one that is rescued", DEFAULT, whole("run(cmd='ls')"), r#"rescued "" [{"cmd":"ls"}]"#),

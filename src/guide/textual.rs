@@ -3,6 +3,7 @@
 use crate::dialect::{Words, habits};
 use crate::gate::Gate;
 use crate::json::Json;
+use crate::lex::quotes;
 use crate::limits::MAX_PIECES;
 use crate::scan::{self, Ahead, More};
 use crate::schema::{self, Tool};
@@ -232,7 +233,7 @@ fn end_of_brackets(call: Ahead) -> Result<Option<usize>, More> {
             None if b")]}".contains(&byte) && depth <= 1 => return Ok(Some(at + 1)),
             None if b")]}".contains(&byte) => depth -= 1,
             None => {
-                quote = quote_at(bytes, at);
+                quote = quote_at(call.text, at);
                 len = quote.map_or(1, <[u8]>::len);
             }
         }
@@ -241,10 +242,9 @@ fn end_of_brackets(call: Ahead) -> Result<Option<usize>, More> {
     call.at_end(None)
 }
 
-/// The quote that opens a string at `at`. After a letter, a single one is an apostrophe.
-fn quote_at(text: &[u8], at: usize) -> Option<&'static [u8]> {
+/// The quote that opens a string at `at`.
+fn quote_at(text: &str, at: usize) -> Option<&'static [u8]> {
     const QUOTES: [&[u8]; 4] = [b"\"\"\"", b"'''", b"\"", b"'"];
-    let quote = QUOTES.into_iter().find(|quote| text[at..].starts_with(quote))?;
-    let follows_letter = text[..at].last().is_some_and(u8::is_ascii_alphabetic);
-    if quote == b"'" && follows_letter { None } else { Some(quote) }
+    let quote = QUOTES.into_iter().find(|quote| text.as_bytes()[at..].starts_with(quote))?;
+    if quotes::is_apostrophe(text, at) { None } else { Some(quote) }
 }
